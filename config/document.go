@@ -18,10 +18,17 @@ const (
 	maxDepth    = 32
 )
 
-var (
-	syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	tabIndent   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
-)
+var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+// slips are likely causes of a syntax error, which the parser's own message does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`), "this line is indented with a tab: YAML needs spaces"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "this line has a no-break space, as text from a web page may: type a plain one"},
+	{regexp.MustCompile("(?m)^```"), "this line is a Markdown code fence: remove it"},
+}
 
 // parseDocument returns the root of the file's one YAML document.
 func parseDocument(data []byte, file string) (*yaml.Node, error) {
@@ -61,9 +68,11 @@ func explainSyntax(err error, data []byte, file string) error {
 		at.line, _ = strconv.Atoi(parts[1]) // zero when the parser names no line
 		cause = parts[2]
 	}
-	if tab := tabIndent.FindIndex(data); tab != nil {
-		at.line = 1 + bytes.Count(data[:tab[0]], []byte("\n"))
-		return at.errorf("this line is indented with a tab: YAML needs spaces")
+	for _, slip := range slips {
+		if found := slip.pattern.FindIndex(data); found != nil {
+			at.line = 1 + bytes.Count(data[:found[0]], []byte("\n"))
+			return at.errorf("%s", slip.advice)
+		}
 	}
 	switch {
 	case strings.HasPrefix(cause, "unknown anchor"):

@@ -130,7 +130,7 @@ func (v *View) decodeNode(d *decoder, n *yaml.Node, key string) {
 func (v *View) check(b block) {
 	v.Kind = strings.ToLower(v.Kind)
 	if v.Name != "" && !viewName.MatchString(v.Name) {
-		b.failf("name", "expected up to 200 letters, digits, underscores, hyphens and dots")
+		b.failf("name", "expected up to 200 ASCII letters, digits, underscores, hyphens and dots")
 	}
 }
 
