@@ -175,3 +175,21 @@ func (it *items) err() error {
 	}
 	return nil
 }
+
+// HasUnknownField reports whether a UDT anywhere in value has more fields than t gives it,
+// which means that ALTER TYPE has run since t was read.
+func HasUnknownField(t *Type, value []byte) bool {
+	if t.Scalar() || len(value) == 0 {
+		return false
+	}
+	it := itemsOf(t, value)
+	for i := 0; ; i++ {
+		item, ok := it.next()
+		if !ok {
+			return t.Kind == UDT && !it.bad && len(it.rest) > 0
+		}
+		if HasUnknownField(t.elem(i), item) {
+			return true
+		}
+	}
+}
