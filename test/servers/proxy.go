@@ -121,14 +121,14 @@ func (p *Proxy) forward(client net.Conn) {
 	defer context.AfterFunc(link, func() { _, _ = client.Close(), upstream.Close() })()
 
 	var directions sync.WaitGroup
-	directions.Go(func() { p.relay(link, upstream.(*net.TCPConn), requests) })
-	directions.Go(func() { p.relay(link, client.(*net.TCPConn), upstream) })
+	directions.Go(func() { p.relay(link, upstream.(*net.TCPConn), client, requests) })
+	directions.Go(func() { p.relay(link, client.(*net.TCPConn), upstream, upstream) })
 	directions.Wait()
 }
 
 // relay copies one direction. Reading runs ahead of writing, so a delay adds
 // latency without limiting throughput to a chunk per delay.
-func (p *Proxy) relay(link context.Context, to *net.TCPConn, from io.Reader) {
+func (p *Proxy) relay(link context.Context, to *net.TCPConn, source io.Closer, from io.Reader) {
 	type chunk struct {
 		data []byte
 		due  time.Time
@@ -151,11 +151,15 @@ func (p *Proxy) relay(link context.Context, to *net.TCPConn, from io.Reader) {
 			select {
 			case <-time.After(wait):
 			case <-link.Done():
-				continue
 			}
 		}
-		// After a failure the other direction ends too; until then, drain the reader.
-		_, _ = to.Write(c.data)
+		if link.Err() != nil {
+			continue
+		}
+		if _, err := to.Write(c.data); err != nil {
+			// Stop taking data for a peer that has gone, so that its sender finds out.
+			_ = source.Close()
+		}
 	}
 	_ = to.CloseWrite()
 }
