@@ -11,7 +11,7 @@ import (
 	"strconv"
 )
 
-var javaVersionLine = regexp.MustCompile(`(?m)^JAVA_VERSION="((\d+)[\w.+-]*)"`)
+var javaVersionLine = regexp.MustCompile(`version "((\d+)[\w.+-]*)"`)
 
 // jdk is an installed Java.
 type jdk struct {
@@ -22,15 +22,17 @@ type jdk struct {
 
 func (j jdk) java() string { return filepath.Join(j.home, "bin", "java") }
 
+// readJDK asks Java itself, since not every build has a release file.
 func readJDK(home string) (jdk, bool) {
-	release, _ := os.ReadFile(filepath.Join(home, "release"))
-	match := javaVersionLine.FindSubmatch(release)
-	if match == nil {
+	j := jdk{home: home}
+	output, err := runTool(exec.Command(j.java(), "-version"))
+	match := javaVersionLine.FindStringSubmatch(output)
+	if err != nil || match == nil {
 		return jdk{}, false
 	}
-	major, _ := strconv.Atoi(string(match[2]))
-	j := jdk{home: home, version: string(match[1]), major: major}
-	return j, exists(j.java())
+	j.version = match[1]
+	j.major, err = strconv.Atoi(match[2])
+	return j, err == nil
 }
 
 // findJDK returns a Java whose major version is from oldest to newest: the one that
