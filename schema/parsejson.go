@@ -15,6 +15,8 @@ func ParseJSON(t *Type, text []byte) ([]byte, error) {
 	switch {
 	case string(text) == "null":
 		return nil, nil
+	case string(text) == `""` && t.Kind == Duration: // how a duration of zero is spelled
+		return parseDuration("0s")
 	case string(text) == `""`:
 		return []byte{}, nil
 	case t.Scalar():

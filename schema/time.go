@@ -25,11 +25,7 @@ func appendTimestamp(dst []byte, millis int64) []byte {
 }
 
 func appendDate(dst []byte, days int64) []byte {
-	t := time.Unix(days*secondsPerDay, 0).UTC()
-	if t.Year() > 9999 {
-		dst = append(dst, '+')
-	}
-	return appendDay(dst, t)
+	return appendDay(dst, time.Unix(days*secondsPerDay, 0).UTC())
 }
 
 func appendTime(dst []byte, nanos int64) []byte {
@@ -39,6 +35,9 @@ func appendTime(dst []byte, nanos int64) []byte {
 
 func appendDay(dst []byte, t time.Time) []byte {
 	year, month, day := t.Date()
+	if year > 9999 {
+		dst = append(dst, '+')
+	}
 	dst = append(appendPadded(dst, year, 4), '-')
 	dst = append(appendPadded(dst, int(month), 2), '-')
 	return appendPadded(dst, day, 2)
@@ -151,9 +150,6 @@ func appendDuration(dst, value []byte) ([]byte, error) {
 			return nil, errors.New("malformed duration value")
 		}
 		parts[i], negative = zigzag>>1+zigzag&1, negative || zigzag&1 == 1
-	}
-	if parts == [3]uint64{} {
-		return append(dst, "0s"...), nil
 	}
 	if negative {
 		dst = append(dst, '-')
