@@ -13,7 +13,6 @@ import (
 
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -179,7 +178,7 @@ func (s *Store) freeRaw(id int64) error {
 	// Were this the commit log's own directory, deleting would cost Cassandra its unflushed writes.
 	confirmed := s.raw.confirmed || filepath.Base(s.rawDir) == usualRawDir
 	s.mu.Unlock()
-	err = unix.Access(s.rawDir, unix.W_OK|unix.X_OK)
+	err = mayDeleteFrom(s.rawDir)
 	if foreign || !confirmed || err != nil {
 		return err
 	}

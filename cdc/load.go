@@ -42,7 +42,8 @@ func (s *Store) loadSegments() error {
 		}
 	}
 	s.floor.Store(s.mark.floor)
-	s.finished, s.raw.indexed = max(s.mark.finished, s.mark.floor), s.mark.indexed
+	s.finished = max(s.mark.finished, s.mark.floor)
+	s.raw.indexed, s.raw.expected = s.mark.indexed, s.mark.indexed
 	for _, entry := range entries {
 		seg := parseStoredName(entry.Name())
 		if seg == nil || seg.id <= s.mark.floor {

@@ -42,6 +42,8 @@ type rawState struct {
 	foreign bool
 	// indexed is the id of the newest segment that had an index.
 	indexed int64
+	// expected is what indexed was when the daemon stopped, until the first scan has looked for it.
+	expected int64
 	// missed is the id of the newest segment that was reported as deleted unread.
 	missed int64
 	// presumed holds the ends of the latest segments that were finished only by a grace running out.
@@ -160,9 +162,10 @@ func (s *Store) adopt(entries []rawEntry) (adopted bool, err error) {
 
 // noteLostIndexed finds a segment that was being read in place when the daemon stopped, and has gone since.
 func (s *Store) noteLostIndexed() {
-	if _, known := s.search(s.raw.indexed); !known && s.raw.indexed > s.finished {
-		s.noteMissed(s.raw.indexed)
+	if _, known := s.search(s.raw.expected); !known && s.raw.expected > s.finished {
+		s.noteMissed(s.raw.expected)
 	}
+	s.raw.expected = 0
 }
 
 func (s *Store) noteMissed(id int64) {

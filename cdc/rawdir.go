@@ -75,6 +75,11 @@ func emptyDirProblem(dir string) error {
 	return fmt.Errorf("cdc_raw %s holds no commit log segment: start Cassandra with cdc_enabled: true, or %s", dir, wrongDirFix)
 }
 
+// mayDeleteFrom lets the problem show before there is anything to delete.
+func mayDeleteFrom(dir string) error {
+	return unix.Faccessat(unix.AT_FDCWD, dir, unix.W_OK|unix.X_OK, unix.AT_EACCESS)
+}
+
 func deleteProblem(dir string, err error) error {
 	if err == nil {
 		return nil

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/geotail/geotail/cdc/commitlog"
 )
@@ -97,7 +96,7 @@ func Inspect(rawDir, stateDir string) (Stats, error) {
 	}
 	s.End()
 	s.budget = s.defaultBudget()
-	s.report(problemDelete, deleteProblem(rawDir, unix.Access(rawDir, unix.W_OK|unix.X_OK)))
+	s.report(problemDelete, deleteProblem(rawDir, mayDeleteFrom(rawDir)))
 	return s.Stats(), nil
 }
 
