@@ -33,7 +33,7 @@ type Cursor struct {
 	changed <-chan struct{}
 
 	// witness is the id of a segment that must not be missing. Cassandra removes the segments that have no
-	// CDC data, so a hole in the ids proves nothing. But a segment with a wanted change is not one of those,
+	// CDC data, so a hole in the ids proves nothing. But one with a change to a CDC table is not of those,
 	// and if such a one vanishes from cdc_raw, whatever took it may have taken the next as well.
 	witness int64
 }

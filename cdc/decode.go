@@ -34,11 +34,14 @@ type decoding struct {
 	visitErr         error
 	emitted, visited int
 	emit             func(*commitlog.Change) error
+	// sawCDC says that the entry changes a table for which Cassandra leaves the segment in cdc_raw.
+	sawCDC bool
 }
 
 func (d *decoding) init(catalogs *Catalogs, wanted func(*schema.Table) bool) {
 	d.catalogs, d.wanted, d.skipped = catalogs, wanted, map[schema.TableID]bool{}
 	d.emit = func(change *commitlog.Change) error {
+		d.sawCDC = d.sawCDC || change.Table.CDC
 		if d.emitted++; d.emitted > d.visited {
 			d.visited, d.visitErr = d.emitted, d.visit(change)
 		}
@@ -49,7 +52,7 @@ func (d *decoding) init(catalogs *Catalogs, wanted func(*schema.Table) bool) {
 // decode returns nil if the cursor may pass the current entry.
 func (c *Cursor) decode(ctx context.Context, visit func(*commitlog.Change) error) error {
 	d := &c.decoding
-	d.visit, d.visitErr, d.visited = visit, nil, 0
+	d.visit, d.visitErr, d.visited, d.sawCDC = visit, nil, 0, false
 	err := c.attempt()
 	if err != nil && d.visitErr == nil && d.fresh.Compare(c.entry.End) < 0 {
 		written := later(c.store.knownEnd(), c.entry.End)
@@ -59,7 +62,7 @@ func (c *Cursor) decode(ctx context.Context, visit func(*commitlog.Change) error
 		d.fresh = written
 		err = c.attempt()
 	}
-	if d.visited > 0 && c.witness != c.segment.id {
+	if d.sawCDC && c.witness != c.segment.id {
 		c.setWitness(c.segment.id)
 	}
 	if err != nil && d.visitErr == nil {

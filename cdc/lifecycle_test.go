@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,6 +53,26 @@ func TestHalfWrittenIndexNeitherRewindsNorSkips(t *testing.T) {
 	b.expect("a")
 	b.expectRaw()
 	b.expectGaps("a")
+}
+
+func TestIndexReadWhileItIsRewrittenNeverOverstates(t *testing.T) {
+	b := newBench(t)
+	f := b.segment(1)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for range 500 {
+			f.index("264092").index("1048040\nCOMPLETED")
+		}
+	}()
+	for {
+		select {
+		case <-done:
+			return
+		default:
+			require.LessOrEqual(t, readIndex(b.options.RawDir, filepath.Base(f.stem)).offset, int64(1048040))
+		}
+	}
 }
 
 func TestRolloverRace(t *testing.T) {

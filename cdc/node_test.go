@@ -31,10 +31,12 @@ var (
 )
 
 func newTable(id int, name string) *schema.Table {
-	return must(schema.NewTable(schema.TableID{0xc5, 0x1d, 14: byte(id >> 8), 15: byte(id)}, "app", name, []schema.Column{
+	table := must(schema.NewTable(schema.TableID{0xc5, 0x1d, 14: byte(id >> 8), 15: byte(id)}, "app", name, []schema.Column{
 		{Name: "k", Type: schema.MustParseType("int"), Role: schema.PartitionKey},
 		{Name: "v", Type: schema.MustParseType("text"), Role: schema.Regular},
 	}))
+	table.CDC = name == "watched"
+	return table
 }
 
 func must[T any](value T, err error) T {

@@ -72,7 +72,8 @@ func (s *Store) runPoller(ctx context.Context) {
 			return
 		case event := <-events:
 			rescan = rescan || event.Has(fsnotify.Create)
-		case <-faults:
+		case err := <-faults:
+			s.log.Debug("file events were lost", zap.Error(err))
 			rescan = true
 		case now := <-timer.C:
 			if watcher != nil && now.Sub(lastWatch) > scanInterval {

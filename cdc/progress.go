@@ -144,10 +144,12 @@ func (p *progress) openGap(cause, detail string) {
 	p.addGap(cause, detail)
 }
 
-// addGap makes a new list, since snapshots share the old one.
+// addGap replaces an equal gap, so that a pass already under way does not close the new loss.
+// It makes a new list, since snapshots share the old one.
 func (p *progress) addGap(cause, detail string) {
 	p.record.LastGap++
-	older := p.record.Gaps[max(len(p.record.Gaps)+1-maxGaps, 0):]
+	older := slices.DeleteFunc(slices.Clone(p.record.Gaps), func(gap Gap) bool { return gap.Cause == cause && gap.Detail == detail })
+	older = older[max(len(older)+1-maxGaps, 0):]
 	p.record.Gaps = slices.Concat(older, []Gap{{p.record.LastGap, cause, detail, time.Now().UTC()}})
 	p.dirty = true
 	p.log.Warn("gap in the log", zap.String("cause", cause), zap.String("detail", detail))

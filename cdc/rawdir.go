@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -113,8 +112,10 @@ func readIndex(dir, stem string) index {
 		return index{exists: !errors.Is(err, fs.ErrNotExist)}
 	}
 	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, 64))
-	digits, rest, _ := bytes.Cut(content, []byte("\n"))
+	// One read only: a second could join the start of one version to the end of the next.
+	var content [64]byte
+	n, _ := file.Read(content[:])
+	digits, rest, _ := bytes.Cut(content[:n], []byte("\n"))
 	offset, err := strconv.ParseInt(string(bytes.TrimSpace(digits)), 10, 32)
 	if err != nil {
 		offset = 0

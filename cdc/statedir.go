@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,6 +22,11 @@ const (
 	markFormat   = markPrefix + "%d.floor-%d.finished-%d.indexed-%d"
 )
 
+var (
+	escapeName   = strings.NewReplacer("%", "%25", "/", "%2F")
+	unescapeName = strings.NewReplacer("%25", "%", "%2F", "/")
+)
+
 // stateDir names this package's files in state_dir.
 type stateDir string
 
@@ -33,7 +37,7 @@ func (d stateDir) cursors() string  { return filepath.Join(string(d), "cursors")
 func (d stateDir) catalogs() string { return filepath.Join(string(d), "catalog") }
 
 func (d stateDir) cursorFile(name string) string {
-	return filepath.Join(d.cursors(), url.PathEscape(name)+cursorSuffix)
+	return filepath.Join(d.cursors(), escapeName.Replace(name)+cursorSuffix)
 }
 
 // create makes directories that only this user can enter: a hard link has the mode that Cassandra gave the file.
@@ -153,9 +157,8 @@ func (d stateDir) cursorNames() ([]string, error) {
 	entries, err := os.ReadDir(d.cursors())
 	var names []string
 	for _, entry := range entries {
-		escaped, isCursor := strings.CutSuffix(entry.Name(), cursorSuffix)
-		if name, err := url.PathUnescape(escaped); isCursor && err == nil {
-			names = append(names, name)
+		if escaped, isCursor := strings.CutSuffix(entry.Name(), cursorSuffix); isCursor {
+			names = append(names, unescapeName.Replace(escaped))
 		}
 	}
 	return names, err
