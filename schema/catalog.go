@@ -65,6 +65,10 @@ func (c *Catalog) Merge(newer *Catalog) *Catalog {
 // withColumnsOf returns t, with any column that only old knows added as a dropped one.
 func (t *Table) withColumnsOf(old *Table) *Table {
 	merged := *t
+	if merged.IDReusedAt = max(t.IDReusedAt, old.IDReusedAt); !t.canFollow(old) {
+		merged.IDReusedAt = t.DefinedAt
+		return &merged
+	}
 	merged.DroppedColumns = slices.Clone(t.DroppedColumns)
 	for _, d := range old.DroppedColumns {
 		if t.DroppedColumn(d.Name) == nil {
@@ -78,4 +82,18 @@ func (t *Table) withColumnsOf(old *Table) *Table {
 		}
 	}
 	return &merged
+}
+
+// canFollow reports whether ALTER TABLE could have made t out of old.
+func (t *Table) canFollow(old *Table) bool {
+	sameType := func(a, b *Column) bool {
+		return a.Role == b.Role && a.Descending == b.Descending && a.Type.String() == b.Type.String()
+	}
+	if !slices.EqualFunc(t.PartitionKey, old.PartitionKey, sameType) || !slices.EqualFunc(t.Clustering, old.Clustering, sameType) {
+		return false
+	}
+	return !slices.ContainsFunc(old.Columns, func(before *Column) bool {
+		now := t.Column(before.Name)
+		return before.Role >= Static && now != nil && !sameType(before, now) && t.DroppedColumn(before.Name) == nil
+	})
 }

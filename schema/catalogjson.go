@@ -20,6 +20,8 @@ type tableJSON struct {
 	CDC            bool         `json:"cdc,omitempty"`
 	DefaultTTL     int32        `json:"default_ttl,omitempty"`
 	Dropped        bool         `json:"dropped,omitempty"`
+	DefinedAt      int64        `json:"defined_at,omitempty"`
+	IDReusedAt     int64        `json:"id_reused_at,omitempty"`
 	Columns        []columnJSON `json:"columns"`
 	DroppedColumns []columnJSON `json:"dropped_columns,omitempty"`
 	// Each table carries its own types: those of a dropped table may since have been defined anew.
@@ -38,7 +40,10 @@ type columnJSON struct {
 func (c *Catalog) MarshalJSON() ([]byte, error) {
 	doc := catalogJSON{Version: catalogVersion, Tables: []tableJSON{}}
 	for _, t := range c.tables {
-		j := tableJSON{Keyspace: t.Keyspace, Name: t.Name, ID: t.ID, CDC: t.CDC, DefaultTTL: t.DefaultTTL, Dropped: t.Dropped}
+		j := tableJSON{
+			Keyspace: t.Keyspace, Name: t.Name, ID: t.ID, CDC: t.CDC, DefaultTTL: t.DefaultTTL,
+			Dropped: t.Dropped, DefinedAt: t.DefinedAt, IDReusedAt: t.IDReusedAt,
+		}
 		for _, c := range t.Columns {
 			j.Columns = append(j.Columns, columnJSON{Name: c.Name, Type: c.Type.String(), Kind: c.Role.String(), Descending: c.Descending})
 			j.Types = c.Type.AppendUserTypes(j.Types)
@@ -111,5 +116,6 @@ func (j tableJSON) table() (*Table, error) {
 		return nil, err
 	}
 	t.CDC, t.DefaultTTL, t.Dropped, t.DroppedColumns = j.CDC, j.DefaultTTL, j.Dropped, dropped
+	t.DefinedAt, t.IDReusedAt = j.DefinedAt, j.IDReusedAt
 	return t, nil
 }

@@ -78,6 +78,12 @@ type Table struct {
 	DroppedColumns []DroppedColumn
 	Dropped        bool // the table is gone, and is kept to decode what it left in the log
 
+	// DefinedAt is the write timestamp of the table's last CREATE or ALTER, if known.
+	DefinedAt int64
+	// IDReusedAt is set by Merge if a table of another shape had this ID before, as CREATE TABLE WITH ID
+	// and use_deterministic_table_id allow. Writes with an earlier timestamp may be that table's.
+	IDReusedAt int64
+
 	byName map[string]*Column
 }
 

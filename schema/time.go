@@ -143,13 +143,14 @@ var (
 
 func appendDuration(dst, value []byte) ([]byte, error) {
 	var parts [3]uint64
-	negative := false
+	negative, next := false, 0
 	for i := range parts {
-		zigzag, n := vint.Read(value)
-		if value = value[n:]; n == 0 || i == 2 && len(value) > 0 {
-			return nil, errors.New("malformed duration value")
-		}
+		var zigzag uint64
+		zigzag, next = vint.Read(value, next)
 		parts[i], negative = zigzag>>1+zigzag&1, negative || zigzag&1 == 1
+	}
+	if next != len(value) {
+		return nil, errors.New("malformed duration value")
 	}
 	if negative {
 		dst = append(dst, '-')

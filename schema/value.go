@@ -152,10 +152,12 @@ func (it *items) next() (item []byte, ok bool) {
 	case kind == Vector:
 		if size = int64(it.t.Elems[0].Width()); size < 0 {
 			var length uint64
-			length, prefix = vint.Read(it.rest)
+			length, prefix = vint.Read(it.rest, 0)
 			size = int64(length)
 		}
-		it.bad = size < 0 || size == 0 && prefix == 0
+		if it.bad = size < 0 || prefix > len(it.rest) || size == 0 && prefix == 0; it.bad {
+			return nil, false
+		}
 	case len(it.rest) >= 4:
 		size, prefix = signed(it.rest[:4]), 4
 	default:

@@ -66,13 +66,15 @@ var compressors = []*compressor{
 		class: "DeflateCompressor", maxRatio: 1032,
 		agrees: func([]byte, int) bool { return true },
 		expand: func(dst, unit []byte) (int, error) {
-			stream, err := zlib.NewReader(bytes.NewReader(unit))
+			source := bytes.NewReader(unit)
+			stream, err := zlib.NewReader(source)
 			if err != nil {
 				return 0, err
 			}
 			n, err := io.ReadFull(stream, dst)
-			if extra, _ := stream.Read(make([]byte, 1)); extra > 0 {
-				return n, errSectionLength
+			// Bytes left over would be later sections, swallowed by a damaged marker.
+			if extra, _ := stream.Read(make([]byte, 1)); err == nil && (extra > 0 || source.Len() > 0) {
+				err = errSectionLength
 			}
 			return n, err
 		},

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/schema/vint"
 )
 
 // Flags of a partition update.
@@ -60,7 +61,7 @@ func NewDecoder(catalog *schema.Catalog, wanted func(*schema.Table) bool) *Decod
 // decoded again. Cells of dropped columns are left out, as is an Update that has no others.
 func (d *Decoder) Decode(mutation []byte, emit func(*Change) error) error {
 	const idSize = len(schema.TableID{})
-	updates, i := readVint(mutation, 0)
+	updates, i := vint.Read(mutation, 0)
 	if updates == 0 {
 		return ErrMalformed
 	}
@@ -127,10 +128,13 @@ func (d *Decoder) readUpdate(b []byte, i int) (_ int, err error) {
 			return i, err
 		}
 	}
-	timestamp, i := readVint(b, i)
-	expiry, i := readVint(b, i)
-	ttl, i := readVint(b, i)
+	timestamp, i := vint.Read(b, i)
+	expiry, i := vint.Read(b, i)
+	ttl, i := vint.Read(b, i)
 	d.baseTimestamp, d.baseExpiry, d.baseTTL = int64(timestamp)+epochSeconds*1e6, uint32(expiry)+epochSeconds, int32(ttl)
+	if reusedAt := l.table.IDReusedAt; reusedAt != 0 && d.baseTimestamp < reusedAt {
+		return i, fmt.Errorf("%w: it is older than %s, whose id another table had before", ErrMalformed, l.table)
+	}
 
 	if flags&updateHasStatic != 0 {
 		if i, err = l.readColumns(&l.static, b, i); err != nil {
@@ -156,7 +160,7 @@ func (d *Decoder) readUpdate(b []byte, i int) (_ int, err error) {
 		}
 	}
 	if flags&updateHasEstimate != 0 {
-		_, i = readVint(b, i)
+		_, i = vint.Read(b, i)
 	}
 	d.open.isOpen = false
 	for i < len(b) && err == nil {
@@ -173,25 +177,25 @@ func (d *Decoder) readUpdate(b []byte, i int) (_ int, err error) {
 }
 
 func (d *Decoder) readTimestamp(b []byte, i int) (int64, int) {
-	delta, i := readVint(b, i)
+	delta, i := vint.Read(b, i)
 	return d.baseTimestamp + int64(delta), i
 }
 
 // readExpiry takes the 32 bits as unsigned, as version 8 does. Version 7 stops at 2038, where the two agree.
 func (d *Decoder) readExpiry(b []byte, i int) (int64, int) {
-	delta, i := readVint(b, i)
+	delta, i := vint.Read(b, i)
 	return int64(d.baseExpiry + uint32(delta)), i
 }
 
 func (d *Decoder) readTTL(b []byte, i int) (int32, int) {
-	delta, i := readVint(b, i)
+	delta, i := vint.Read(b, i)
 	return d.baseTTL + int32(delta), i
 }
 
 // readDeletion returns a deletion's timestamp. Its local time matters only to compaction.
 func (d *Decoder) readDeletion(b []byte, i int) (int64, int) {
 	timestamp, i := d.readTimestamp(b, i)
-	_, i = readVint(b, i)
+	_, i = vint.Read(b, i)
 	return timestamp, i
 }
 

@@ -73,4 +73,5 @@ func (e *UnknownColumnError) Error() string {
 }
 
 // ErrMalformed is wrapped by the error for a mutation whose bytes do not fit the catalog's definitions.
+// The entry passed its checksums, so the catalog is the likelier cause.
 var ErrMalformed = errors.New("malformed mutation")

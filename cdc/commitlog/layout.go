@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/schema/vint"
 )
 
 // layout is what decoding needs to know of a table, worked out once.
@@ -23,6 +24,7 @@ type columnLayout struct {
 	static      bool
 	multiCell   bool
 	hasUserType bool
+	plain       bool  // one cell, which needs no check of its type or its age
 	width       int   // of a cell's value
 	deadUntil   int64 // cells written at or before this are discarded
 }
@@ -45,6 +47,7 @@ func newLayout(t *schema.Table) *layout {
 		if d := t.DroppedColumn(c.Name); d != nil {
 			live.deadUntil = d.DroppedAt
 		}
+		live.plain = !live.multiCell && !hasUserType && live.deadUntil == math.MinInt64
 		l.byName[c.Name] = live
 	}
 	return l
@@ -66,7 +69,7 @@ func (l *layout) readColumns(list *columnList, b []byte, i int) (int, error) {
 	}
 	list.wire, list.columns = list.wire[:0], list.columns[:0]
 	start := i
-	count, i := readVint(b, i)
+	count, i := vint.Read(b, i)
 	for ; count > 0 && i <= len(b); count-- {
 		var name []byte
 		if name, i = readValue(b, i, variableWidth); name == nil {

@@ -32,6 +32,7 @@ type Reader struct {
 	finished bool
 	resume   int64 // what lies before this offset has been read before
 	written  link  // how far Written has walked
+	scratch  [runSize]byte
 	progress
 }
 
@@ -42,9 +43,10 @@ type progress struct {
 	compressor *compressor
 	first      int64 // the file offset of the first marker; 0 until the header is read
 
-	pos, end int64 // the unread part of the current section, as Position counts
-	section  int64 // the file offset of its marker
-	marker   int64 // the file offset of the next marker
+	pos, end int64  // the unread part of the current section, as Position counts
+	checked  []byte // the entries from pos on that have passed their checksums
+	section  int64  // the file offset of its marker
+	marker   int64  // the file offset of the next marker
 
 	later    int64 // a marker known to follow the damage, or unbounded if there is known to be none
 	salvaged bool  // the current section has been reported, and ends wherever its entries do
@@ -128,14 +130,14 @@ func (r *Reader) Written() (Position, error) {
 //
 // In a growing file, damage is reported only once a later marker proves that it is not a write in progress.
 func (r *Reader) Next() (Entry, error) {
-	mutation := checkEntry(r.entries().cached(r.pos), r.end-r.pos)
-	if mutation == nil {
-		var err error
-		if mutation, err = r.advance(); err != nil {
+	if len(r.checked) == 0 {
+		if err := r.advance(); err != nil {
 			return Entry{}, err
 		}
 	}
-	r.pos += int64(len(mutation) + entryOverhead)
+	end := entryHeadSize + int(binary.BigEndian.Uint32(r.checked))
+	mutation := r.checked[entryHeadSize:end:end]
+	r.checked, r.pos = r.checked[end+4:], r.pos+int64(end+4)
 	return Entry{mutation, Position{r.segment, r.pos}}, nil
 }
 
@@ -146,43 +148,20 @@ func (r *Reader) entries() *window {
 	return &r.file
 }
 
-// entrySize returns the length of the whole entry that starts b, or 0 if its size does not check out.
-func entrySize(b []byte) int64 {
-	if len(b) < entryHeadSize {
-		return 0
-	}
-	size := binary.BigEndian.Uint32(b)
-	if size < minMutationSize || size > unbounded-entryOverhead || crcInt(0, size) != binary.BigEndian.Uint32(b[4:]) {
-		return 0
-	}
-	return int64(size) + entryOverhead
-}
-
-// checkEntry returns the mutation of the entry that starts b, if all of it is there, fits in room and checks out.
-func checkEntry(b []byte, room int64) []byte {
-	size := entrySize(b)
-	if size == 0 || size > room || size > int64(len(b)) {
-		return nil
-	}
-	mutation := b[entryHeadSize : size-4 : size-4]
-	if crcBytes(binary.BigEndian.Uint32(b[4:]), mutation) != binary.BigEndian.Uint32(b[size-4:]) {
-		return nil
-	}
-	return mutation
-}
-
-// loadEntry is checkEntry at an offset, reading as much as it takes.
-func (r *Reader) loadEntry(at, end int64) []byte {
+// load returns the entry at an offset in the current section and whatever else of
+// that section is at hand, reading as much as it takes. It returns nil if there is no such entry.
+func (r *Reader) load(at int64) []byte {
 	size := entrySize(r.entries().from(at, entryHeadSize))
-	if size == 0 || size > end-at {
+	if size == 0 || size > r.end-at {
 		return nil
 	}
-	return checkEntry(r.entries().from(at, int(size)), size)
+	b := r.entries().from(at, int(size))
+	return b[:min(int64(len(b)), r.end-at)]
 }
 
-// advance moves to the next entry when the window does not already hold it.
-func (r *Reader) advance() (mutation []byte, err error) {
-	for mutation == nil && err == nil {
+// advance fills r.checked.
+func (r *Reader) advance() (err error) {
+	for len(r.checked) == 0 && err == nil {
 		before := r.progress
 		switch {
 		case r.first == 0:
@@ -190,20 +169,20 @@ func (r *Reader) advance() (mutation []byte, err error) {
 		case r.pos >= r.end:
 			err = r.openSection()
 		default:
-			if mutation = r.loadEntry(r.pos, r.end); mutation == nil {
-				mutation, err = r.recoverEntry()
+			if r.checked = checkEntries(r.load(r.pos), &r.scratch); r.checked == nil {
+				err = r.recoverEntry()
 			}
 		}
 		if readErr := r.takeReadError(); readErr != nil {
 			r.progress = before
 			r.file.forget()
-			return nil, readErr
+			return readErr
 		}
 		if r.pos < r.resume && r.pos < r.end {
 			r.pos = min(r.resume, r.end)
 		}
 	}
-	return mutation, err
+	return err
 }
 
 func (r *Reader) takeReadError() error {
@@ -264,17 +243,19 @@ func (r *Reader) openSection() error {
 	if !ok {
 		head := r.file.peek(r.marker, compressedMarkerSize)
 		if next, ok = r.follow(here, head); !ok {
-			r.file.release()
+			if !r.finished { // the wait may be long
+				r.file.release()
+				r.inflated.release()
+			}
+			r.file.forget()
 			return r.recoverMarker(isZero(head[:min(len(head), markerSize)]))
 		}
 		r.file.forget()
 	}
-	if r.compressor != nil && next.pos > r.resume {
+	if r.compressor != nil && (next.pos > r.resume || !r.isMarker(next.marker, r.file.peek(next.marker, markerSize))) {
 		if err := r.inflate(r.marker, next.marker); err != nil {
 			return r.recoverSection(err)
 		}
-	} else if next.pos <= r.resume && !r.leadsOn(next.marker) {
-		return r.recoverSkipped(next)
 	}
 	r.enter(next)
 	return nil
@@ -286,11 +267,6 @@ func (r *Reader) enter(next link) {
 	r.pos, r.end = r.end+markerSize, next.pos
 	r.inflated.start = r.pos
 	r.salvaged, r.stalls = false, 0
-}
-
-// leadsOn reports whether a section that is being skipped can be believed to end at this offset.
-func (r *Reader) leadsOn(marker int64) bool {
-	return r.isMarker(marker, r.file.cached(marker)) || r.file.reaches(marker)
 }
 
 // inflate expands the compressed section between two file offsets.

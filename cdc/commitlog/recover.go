@@ -141,17 +141,6 @@ func (r *Reader) recoverMarker(blank bool) error {
 	return r.damage(at, errMarker)
 }
 
-// recoverSkipped handles a section before the resume offset that ends past the end of the file.
-func (r *Reader) recoverSkipped(next link) error {
-	if !r.finished {
-		return ErrCaughtUp
-	}
-	at := r.marker
-	r.enter(link{unbounded, next.pos})
-	r.pos, r.resume = r.end, 0
-	return &CorruptError{r.segment, at, errCutShort}
-}
-
 // recoverSection handles a compressed section that did not expand. It takes the section to
 // reach up to the next marker that checks out, and keeps whatever comes out of that.
 func (r *Reader) recoverSection(cause error) error {
@@ -176,29 +165,29 @@ func (r *Reader) recoverSection(cause error) error {
 }
 
 // recoverEntry handles a place in a section that should hold an entry and does not.
-func (r *Reader) recoverEntry() ([]byte, error) {
+func (r *Reader) recoverEntry() error {
 	at := r.pos
 	if r.compressor != nil {
 		r.pos = r.findEntry(at)
 		if r.salvaged {
-			return nil, nil
+			return nil
 		}
 		r.salvaged = true
-		return nil, r.damage(r.section, errEntry)
+		return r.damage(r.section, errEntry)
 	}
 	r.file.forget()
-	if mutation := r.loadEntry(at, r.end); mutation != nil {
-		return mutation, nil
+	if r.checked = checkEntry(r.load(at)); r.checked != nil {
+		return nil
 	}
 	if r.isMarker(at, r.file.peek(at, markerSize)) {
 		r.marker, r.end = at, at
-		return nil, r.damage(r.section, errSectionEnd)
+		return r.damage(r.section, errSectionEnd)
 	}
 	if !r.settled(at) {
-		return nil, ErrCaughtUp
+		return ErrCaughtUp
 	}
-	if mutation := r.loadEntry(at, r.end); mutation != nil {
-		return mutation, nil
+	if r.checked = checkEntry(r.load(at)); r.checked != nil {
+		return nil
 	}
 	cause, reported := errEntry, r.salvaged
 	head := r.file.peek(at, entryHeadSize)
@@ -209,9 +198,9 @@ func (r *Reader) recoverEntry() ([]byte, error) {
 		cause = errSectionEnd
 	}
 	if r.salvage(at); reported && blank && r.marker == unbounded && r.pos == r.end {
-		return nil, nil // only the unused end of the file
+		return nil // only the unused end of the file
 	}
-	return nil, r.damage(at, cause)
+	return r.damage(at, cause)
 }
 
 // salvage moves to the first entry of a plain log that checks out between an offset and r.later.
@@ -226,7 +215,7 @@ func (r *Reader) salvage(from int64) {
 func (r *Reader) findEntry(from int64) int64 {
 	for {
 		at := search(r.entries(), from, r.end, func(_ int64, b []byte) bool { return entrySize(b) > 0 })
-		if at == r.end || r.loadEntry(at, r.end) != nil {
+		if at == r.end || checkEntry(r.load(at)) != nil {
 			return at
 		}
 		// A size that checks out is believed, so nothing inside a damaged entry is taken for another.

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/schema/vint"
 )
 
 // Flags of a row.
@@ -93,7 +94,7 @@ func (d *Decoder) readClustering(b []byte, i, count int) (int, error) {
 	var bits uint64
 	for k, width := range d.layout.clusteringWidths[:count] {
 		if k%32 == 0 {
-			bits, i = readVint(b, i)
+			bits, i = vint.Read(b, i)
 		}
 		var value []byte
 		switch bits & 3 {
@@ -112,7 +113,7 @@ func (d *Decoder) readClustering(b []byte, i, count int) (int, error) {
 
 // readPresent reads which of an update's columns a row has.
 func (d *Decoder) readPresent(b []byte, i int, listed []*columnLayout) ([]*columnLayout, int) {
-	missing, i := readVint(b, i)
+	missing, i := vint.Read(b, i)
 	n, present := uint64(len(listed)), d.present[:0]
 	switch {
 	case missing == 0:
@@ -128,7 +129,7 @@ func (d *Decoder) readPresent(b []byte, i int, listed []*columnLayout) ([]*colum
 	case n-missing < n/2: // the indexes of those present
 		for range n - missing {
 			var k uint64
-			if k, i = readVint(b, i); k >= n || i > len(b) {
+			if k, i = vint.Read(b, i); k >= n || i > len(b) {
 				return nil, len(b) + 1
 			}
 			present = append(present, listed[k])
@@ -137,7 +138,7 @@ func (d *Decoder) readPresent(b []byte, i int, listed []*columnLayout) ([]*colum
 		var from uint64
 		for range missing {
 			var k uint64
-			if k, i = readVint(b, i); k < from || k >= n || i > len(b) {
+			if k, i = vint.Read(b, i); k < from || k >= n || i > len(b) {
 				return nil, len(b) + 1
 			}
 			present, from = append(present, listed[from:k]...), k+1
@@ -149,58 +150,95 @@ func (d *Decoder) readPresent(b []byte, i int, listed []*columnLayout) ([]*colum
 }
 
 // readCells reads a row's cells into d.cells. The row's liveness is already in d.change.
-func (d *Decoder) readCells(b []byte, i int, columns []*columnLayout, hasDeletions bool) (int, error) {
-	cells := d.cells[:0]
+func (d *Decoder) readCells(b []byte, i int, columns []*columnLayout, hasDeletions bool) (_ int, err error) {
+	d.cells = d.cells[:0]
+	row := &d.change
+	// The flags of a cell that INSERT wrote with its row, which is nearly every cell.
+	usual := byte(cellRowTimestamp)
+	if row.TTL != 0 {
+		usual |= cellExpires | cellRowTTL
+	}
 	for _, column := range columns {
-		count := uint64(1)
-		if column.multiCell {
-			if hasDeletions {
-				var deletedAt int64
-				if deletedAt, i = d.readDeletion(b, i); deletedAt > column.deadUntil {
-					cells = append(cells, Cell{Column: column.column, Timestamp: deletedAt, Deleted: true})
-				}
+		if i+1 < len(b) && b[i] == usual && column.plain {
+			start, n := i+1, column.width
+			if n < 0 {
+				start, n = i+2, int(int8(b[i+1])) // negative if the length takes several bytes
 			}
-			count, i = readVint(b, i)
+			if end := start + n; n >= 0 && end <= len(b) {
+				cell := d.newCell()
+				cell.Column, cell.Path, cell.Value, cell.Deleted = column.column, nil, b[start:end:end], false
+				cell.Timestamp, cell.ExpiresAt, cell.TTL = row.Timestamp, row.ExpiresAt, row.TTL
+				i = end
+				continue
+			}
 		}
-		for ; count > 0; count-- {
-			if uint(i) >= uint(len(b)) {
-				return len(b) + 1, nil
-			}
-			flags := b[i]
-			i++
-			cells = append(cells, Cell{Column: column.column, Timestamp: d.change.Timestamp})
-			cell := &cells[len(cells)-1]
-			if flags&cellRowTimestamp == 0 {
-				cell.Timestamp, i = d.readTimestamp(b, i)
-			}
-			switch {
-			case flags&cellRowTTL != 0:
-				cell.ExpiresAt, cell.TTL = d.change.ExpiresAt, d.change.TTL
-			case flags&cellExpires != 0:
-				cell.ExpiresAt, i = d.readExpiry(b, i)
-				cell.TTL, i = d.readTTL(b, i)
-			case flags&cellDeleted != 0:
-				_, i = readVint(b, i)
-			}
-			if column.multiCell {
-				cell.Path, i = readValue(b, i, variableWidth)
-			}
-			if flags&cellEmpty == 0 {
-				cell.Value, i = readValue(b, i, column.width)
-			} else {
-				cell.Value = b[:0:0]
-			}
-			if flags&cellDeleted != 0 {
-				cell.Deleted, cell.Value = true, nil
-			}
-			if cell.Timestamp <= column.deadUntil {
-				cells = cells[:len(cells)-1]
-			} else if column.hasUserType && i <= len(b) && d.layout.wanted && hasUnknownField(cell) {
-				return i, &UnknownColumnError{d.layout.table, column.column.Name, true}
-			}
+		if i, err = d.readColumn(b, i, column, hasDeletions); err != nil || i > len(b) {
+			break
 		}
 	}
-	d.cells = cells
+	return i, err
+}
+
+// newCell adds a cell to d.cells, every field of which the caller must set.
+// Filling it in place takes half the time of appending a finished one.
+func (d *Decoder) newCell() *Cell {
+	n := len(d.cells)
+	if n < cap(d.cells) {
+		d.cells = d.cells[:n+1]
+	} else {
+		d.cells = append(d.cells, Cell{})
+	}
+	return &d.cells[n]
+}
+
+// readColumn reads the cells of one column, in any of their forms.
+func (d *Decoder) readColumn(b []byte, i int, column *columnLayout, hasDeletions bool) (int, error) {
+	count := uint64(1)
+	if column.multiCell {
+		if hasDeletions {
+			var deletedAt int64
+			if deletedAt, i = d.readDeletion(b, i); deletedAt > column.deadUntil {
+				*d.newCell() = Cell{Column: column.column, Timestamp: deletedAt, Deleted: true}
+			}
+		}
+		count, i = vint.Read(b, i)
+	}
+	for ; count > 0; count-- {
+		if uint(i) >= uint(len(b)) {
+			return len(b) + 1, nil
+		}
+		flags := b[i]
+		i++
+		cell := d.newCell()
+		cell.Column, cell.Path, cell.Deleted = column.column, nil, flags&cellDeleted != 0
+		cell.Timestamp, cell.ExpiresAt, cell.TTL = d.change.Timestamp, 0, 0
+		if flags&cellRowTimestamp == 0 {
+			cell.Timestamp, i = d.readTimestamp(b, i)
+		}
+		switch {
+		case flags&cellRowTTL != 0:
+			cell.ExpiresAt, cell.TTL = d.change.ExpiresAt, d.change.TTL
+		case flags&cellExpires != 0:
+			cell.ExpiresAt, i = d.readExpiry(b, i)
+			cell.TTL, i = d.readTTL(b, i)
+		case cell.Deleted:
+			_, i = vint.Read(b, i)
+		}
+		if column.multiCell {
+			cell.Path, i = readValue(b, i, variableWidth)
+		}
+		if cell.Value = b[:0:0]; flags&cellEmpty == 0 {
+			cell.Value, i = readValue(b, i, column.width)
+		}
+		if cell.Deleted {
+			cell.Value = nil
+		}
+		if cell.Timestamp <= column.deadUntil {
+			d.cells = d.cells[:len(d.cells)-1]
+		} else if column.hasUserType && i <= len(b) && d.layout.wanted && hasUnknownField(cell) {
+			return i, &UnknownColumnError{d.layout.table, column.column.Name, true}
+		}
+	}
 	return i, nil
 }
 

@@ -48,9 +48,9 @@ func (w *window) reaches(end int64) bool { return len(w.peek(end-1, 1)) == 1 }
 
 func (w *window) forget() { w.buf = w.buf[:0] }
 
-// release drops a buffer that one large entry has stretched.
+// release drops a buffer that one large entry or section has stretched.
 func (w *window) release() {
-	if w.forget(); cap(w.buf) > 16*windowSize {
+	if cap(w.buf) > 16*windowSize {
 		w.buf = nil
 	}
 }

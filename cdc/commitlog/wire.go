@@ -12,20 +12,6 @@ func readByte(b []byte, i int) (byte, int) {
 	return 0, len(b) + 1
 }
 
-func readVint(b []byte, i int) (uint64, int) {
-	if uint(i) >= uint(len(b)) {
-		return 0, len(b) + 1
-	}
-	if b[i] < 0x80 {
-		return uint64(b[i]), i + 1
-	}
-	value, n := vint.Read(b[i:])
-	if n == 0 {
-		return 0, len(b) + 1
-	}
-	return value, i + n
-}
-
 func readBytes(b []byte, i int, n uint64) ([]byte, int) {
 	if i > len(b) || n > uint64(len(b)-i) {
 		return nil, len(b) + 1
@@ -38,7 +24,7 @@ func readBytes(b []byte, i int, n uint64) ([]byte, int) {
 func readValue(b []byte, i, width int) ([]byte, int) {
 	n := uint64(width)
 	if width < 0 {
-		n, i = readVint(b, i)
+		n, i = vint.Read(b, i)
 	}
 	return readBytes(b, i, n)
 }

@@ -94,6 +94,7 @@ type definition struct {
 	id               gocql.UUID
 	cdc              bool
 	defaultTTL       int32
+	definedAt        int64
 	columns, dropped []columnRow
 	userTypes        []schema.UserType
 }
@@ -128,10 +129,11 @@ func (s *Session) readDefinitions(ctx context.Context, host string) (map[tableNa
 		userTypes[at.keyspace], userType = append(userTypes[at.keyspace], userType), schema.UserType{}
 	})
 	for _, kind := range []string{"table", "view"} {
-		scan(kind+"_name, id, cdc, default_time_to_live FROM system_schema."+kind+"s", []any{&at.name, &table.id, &table.cdc, &table.defaultTTL}, func() {
-			table.userTypes = userTypes[at.keyspace]
-			tables[at] = new(table)
-		})
+		scan(kind+"_name, id, cdc, default_time_to_live, WRITETIME(id) FROM system_schema."+kind+"s",
+			[]any{&at.name, &table.id, &table.cdc, &table.defaultTTL, &table.definedAt}, func() {
+				table.userTypes = userTypes[at.keyspace]
+				tables[at] = new(table)
+			})
 	}
 	scan("table_name, column_name, kind, type, clustering_order, position FROM system_schema.columns",
 		[]any{&at.name, &column.name, &column.kind, &column.cqlType, &column.order, &column.position}, func() {
@@ -157,6 +159,8 @@ func (d *definition) table(name tableName) (*schema.Table, error) {
 		cqlType, typeErr := schema.ParseType(row.cqlType, d.userTypes...)
 		role, roleErr := schema.ParseRole(cmp.Or(row.kind, "regular")) // columns dropped under 3.0 have no kind
 		switch err := cmp.Or(typeErr, roleErr); {
+		case err != nil && i >= len(d.columns):
+			// Such a record outlives the types that it names. It must not hold up every other table.
 		case err != nil:
 			return nil, fmt.Errorf("table %s.%s, column %s: %w", name.keyspace, name.name, schema.Quote(row.name), err)
 		case i < len(d.columns):
@@ -169,6 +173,6 @@ func (d *definition) table(name tableName) (*schema.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.CDC, t.DefaultTTL, t.DroppedColumns = d.cdc, d.defaultTTL, dropped
+	t.CDC, t.DefaultTTL, t.DroppedColumns, t.DefinedAt = d.cdc, d.defaultTTL, dropped, d.definedAt
 	return t, nil
 }

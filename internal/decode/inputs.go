@@ -2,12 +2,16 @@ package decode
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/geotail/geotail/cdc/commitlog"
 	"github.com/geotail/geotail/schema"
@@ -77,4 +81,18 @@ func matchTables(catalog *schema.Catalog, matches func(string) bool) []*schema.T
 	return slices.DeleteFunc(catalog.Tables(), func(t *schema.Table) bool {
 		return !matches(t.String()) && !matches(t.Keyspace+".*")
 	})
+}
+
+// ReadCatalog reads a file that `geotail schema export` printed, also if a shell saved it with a byte order mark.
+func ReadCatalog(path string) (*schema.Catalog, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	catalog := new(schema.Catalog)
+	if err := json.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(catalog); err != nil {
+		return nil, fmt.Errorf("%s is not a catalog from `geotail schema export`: %w", path, err)
+	}
+	return catalog, nil
 }

@@ -4,20 +4,17 @@ package vint
 
 import "math/bits"
 
-// Read returns the unsigned vint at the start of b and its length, which is 0 if b ends too soon.
-func Read(b []byte) (value uint64, length int) {
-	if len(b) == 0 {
-		return 0, 0
+// Read returns the unsigned vint at b[i] and the index after it, which is past len(b) if b ends too soon.
+// It is small enough to inline.
+func Read(b []byte, i int) (value uint64, next int) {
+	for more := uint64(0x80); uint(i) < uint(len(b)); more = more << 8 >> 1 {
+		value = value<<8 | uint64(b[i])
+		if i++; value&more == 0 {
+			return value, i
+		}
+		value ^= more
 	}
-	extra := bits.LeadingZeros8(^b[0])
-	if extra >= len(b) {
-		return 0, 0
-	}
-	value = uint64(b[0] & (0xff >> extra))
-	for _, c := range b[1 : extra+1] {
-		value = value<<8 | uint64(c)
-	}
-	return value, extra + 1
+	return 0, len(b) + 1
 }
 
 // Append appends value as an unsigned vint.

@@ -86,7 +86,6 @@ func (f fold) rows(t *schema.Table, r reading) (rows []string) {
 func compareClustering(t *schema.Table, clustering, prefix [][]byte) int {
 	for i, value := range prefix {
 		order := schema.Compare(t.Clustering[i].Type, clustering[i], value)
-		// Even under DESC, most types put the empty value first; the generator keeps it out of those columns.
 		if t.Clustering[i].Descending {
 			order = -order
 		}

@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed for random schemas")
-	seedCount = flag.Uint64("seeds", 6, "how many random schemas to try on each server")
+	seedCount = flag.Uint64("seeds", 12, "how many random schemas to try on each server")
 )
 
 func TestAgainstCassandra(t *testing.T) {
@@ -36,6 +36,7 @@ func TestAgainstCassandra(t *testing.T) {
 				run(fmt.Sprint("seed ", seed), func(t *testing.T, n *node) { randomWritesFoldToSelect(t, n, seed) })
 			}
 			run("schema changes", backlogSurvivesSchemaChanges)
+			run("reused id", reusedIDIsNoticed)
 			run("catalog during DDL", catalogIsWholeDuringDDL)
 		})
 	}
@@ -75,31 +76,47 @@ func backlogSurvivesSchemaChanges(t *testing.T, n *node) {
 	n.exec("INSERT INTO changes.r (v, kwh) VALUES (4, 'new')")
 	segments := n.closeSegment()
 
-	decode := func(catalog *schema.Catalog) (outcomes []string) {
-		decoder := commitlog.NewDecoder(catalog, func(t *schema.Table) bool { return t.String() == "changes.r" })
-		forEachEntry(t, segments, func(entry commitlog.Entry) {
-			if id := schema.TableID(entry.Mutation[1:]); n.merged.ByID(id).String() != "changes.r" {
-				return
-			}
-			err := decoder.Decode(entry.Mutation, func(c *commitlog.Change) error {
-				for _, cell := range c.Cells {
-					outcomes = append(outcomes, fmt.Sprintf("%s=%s", cell.Column.Name, must(schema.AppendJSON(nil, cell.Column.Type, cell.Value))))
-				}
-				return nil
-			})
-			if err != nil {
-				outcomes = append(outcomes, err.Error())
-			}
-		})
-		return outcomes
-	}
 	require.Equal(t, []string{
 		"kwh=10",
 		"column soc of changes.r is not in the catalog",
 		"column at of changes.r has a field that is not in the catalog",
 		fmt.Sprintf("table id %s is not in the catalog", n.merged.Table("changes", "r").ID),
-	}, decode(first))
-	require.Equal(t, []string{"kwh=10", "kwh=20", `at={"name": "depot", "floor": 2}`, `kwh="new"`}, decode(n.merged))
+	}, n.outcomes(first, "changes.r", segments))
+	require.Equal(t, []string{"kwh=10", "kwh=20", `at={"name": "depot", "floor": 2}`, `kwh="new"`}, n.outcomes(n.merged, "changes.r", segments))
+}
+
+// An int and a float take the same four bytes, so nothing in the old row's shape gives it away.
+func reusedIDIsNoticed(t *testing.T, n *node) {
+	const create = "CREATE TABLE scratch.reused (k int PRIMARY KEY, v %s) WITH cdc = true AND id = 11111111-2222-4333-8444-555555555555"
+	n.exec(fmt.Sprintf(create, "int"))
+	n.exec("INSERT INTO scratch.reused (k, v) VALUES (1, 7)")
+	n.catalog()
+	n.exec("DROP TABLE scratch.reused")
+	n.exec(fmt.Sprintf(create, "float"))
+	n.exec("INSERT INTO scratch.reused (k, v) VALUES (1, 1.5)")
+	segments := n.closeSegment()
+	require.Equal(t, []string{"malformed mutation: it is older than scratch.reused, whose id another table had before", "v=1.5"},
+		n.outcomes(n.merged, "scratch.reused", segments))
+}
+
+// outcomes lists the cells and the errors that a catalog makes of the writes to tables of one name.
+func (n *node) outcomes(catalog *schema.Catalog, table string, segments []string) (outcomes []string) {
+	decoder := commitlog.NewDecoder(catalog, func(t *schema.Table) bool { return t.String() == table })
+	forEachEntry(n.t, segments, func(entry commitlog.Entry) {
+		if id := schema.TableID(entry.Mutation[1:]); n.merged.ByID(id).String() != table {
+			return
+		}
+		err := decoder.Decode(entry.Mutation, func(c *commitlog.Change) error {
+			for _, cell := range c.Cells {
+				outcomes = append(outcomes, fmt.Sprintf("%s=%s", cell.Column.Name, must(schema.AppendJSON(nil, cell.Column.Type, cell.Value))))
+			}
+			return nil
+		})
+		if err != nil {
+			outcomes = append(outcomes, err.Error())
+		}
+	})
+	return outcomes
 }
 
 // catalogIsWholeDuringDDL reads while tables come and go, and while columns move to dropped_columns in pairs.

@@ -44,7 +44,8 @@ func startNode(t *testing.T, options servers.CassandraOptions) *node {
 	server, err := set.Cassandra(t.Context(), options)
 	require.NoError(t, err)
 	cluster := server.ClusterConfig()
-	cluster.ProtoVersion = 5 // lets a query set the time
+	cluster.ProtoVersion = 5                                              // lets a query set the time
+	cluster.PoolConfig.HostSelectionPolicy = gocql.RoundRobinHostPolicy() // token routing prepares every statement
 	cluster.WriteCoalesceWaitTime = 0
 	n := &node{Cassandra: server, t: t, driver: must(cluster.CreateSession())}
 	t.Cleanup(n.driver.Close)
@@ -55,7 +56,8 @@ func startNode(t *testing.T, options servers.CassandraOptions) *node {
 }
 
 func (n *node) exec(statement string) {
-	require.NoError(n.t, n.driver.Query(statement).ExecContext(n.t.Context()), statement)
+	// The comment stops the driver from preparing the statement, which would put its text in the log.
+	require.NoError(n.t, n.driver.Query("/**/ "+statement).ExecContext(n.t.Context()), statement)
 }
 
 func (n *node) catalog() *schema.Catalog {

@@ -33,14 +33,14 @@ func TestRecordFixtures(t *testing.T) {
 		name, version string
 		yaml          settings
 	}{
-		{"4.0-mmap-periodic", servers.Cassandra40, settings{"commitlog_sync_period_in_ms": 20}},
+		{"4.0-mmap-periodic", servers.Cassandra40, settings{"commitlog_sync_period_in_ms": 5}},
 		{"4.0-deflate-batch", servers.Cassandra40, settings{"commitlog_sync": "batch", "commitlog_compression": compression("DeflateCompressor")}},
 		{"4.1-mmap-group", servers.Cassandra41, settings{"commitlog_sync": "group", "commitlog_sync_group_window": "2ms"}},
-		{"4.1-snappy-periodic", servers.Cassandra41, settings{"commitlog_sync_period": "20ms", "commitlog_compression": compression("SnappyCompressor")}},
+		{"4.1-snappy-periodic", servers.Cassandra41, settings{"commitlog_sync_period": "5ms", "commitlog_compression": compression("SnappyCompressor")}},
 		{"5.0-mmap-batch", servers.Cassandra50, settings{"commitlog_sync": "batch"}},
 		{"5.0-zstd-group", servers.Cassandra50, settings{"commitlog_sync": "group", "commitlog_sync_group_window": "2ms", "commitlog_compression": compression("org.apache.cassandra.io.compress.ZstdCompressor")}},
-		{"5.0-upgrading-lz4-periodic", servers.Cassandra50, settings{"storage_compatibility_mode": "UPGRADING", "commitlog_sync_period": "20ms", "commitlog_compression": compression("LZ4Compressor")}},
-		{"5.0-none-direct-periodic", servers.Cassandra50, settings{"storage_compatibility_mode": "NONE", "commitlog_sync_period": "20ms", "commitlog_disk_access_mode": "direct"}},
+		{"5.0-upgrading-lz4-periodic", servers.Cassandra50, settings{"storage_compatibility_mode": "UPGRADING", "commitlog_sync_period": "5ms", "commitlog_compression": compression("LZ4Compressor")}},
+		{"5.0-none-direct-periodic", servers.Cassandra50, settings{"storage_compatibility_mode": "NONE", "commitlog_sync_period": "5ms", "commitlog_disk_access_mode": "direct"}},
 	} {
 		t.Run(mode.name, func(t *testing.T) {
 			n := startNode(t, servers.CassandraOptions{Version: mode.version, YAML: mode.yaml})

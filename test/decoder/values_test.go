@@ -169,7 +169,7 @@ func (g *generator) cellLiteral(t *schema.Type) string {
 }
 
 func (g *generator) keyLiteral(t *schema.Table, c *schema.Column) string {
-	pool := c.Name // the tables share their partition key
+	pool := c.Name // the tables share their partition key's names, and no others
 	if g.pools[pool] == nil {
 		g.pools[pool] = []string{g.literal(c.Type), g.literal(c.Type), g.literal(c.Type)}
 		for i := range g.pools[pool] {
@@ -177,7 +177,7 @@ func (g *generator) keyLiteral(t *schema.Table, c *schema.Column) string {
 				g.pools[pool][i] = g.literal(c.Type)
 			}
 		}
-		if empty, ok := emptyLiteral(c.Type); ok && !c.Descending && (c.Role == schema.Clustering || len(t.PartitionKey) > 1) && g.oneIn(2) {
+		if empty, ok := emptyLiteral(c.Type); ok && (c.Role == schema.Clustering || len(t.PartitionKey) > 1) && g.oneIn(2) {
 			g.pools[pool][0] = empty
 		}
 	}

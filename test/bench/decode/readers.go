@@ -64,16 +64,18 @@ func readOurs(path string, catalog *schema.Catalog, table *schema.Table, length 
 		defer file.Close()
 		reader.Reset(file, 0)
 		reader.Finish()
-		for r.sums = (sums{}); err == nil; {
-			var entry commitlog.Entry
-			if entry, err = reader.Next(); err == nil {
-				err = decoder.Decode(entry.Mutation, visit)
+		for r.sums = (sums{}); ; {
+			entry, err := reader.Next()
+			if err != nil {
+				if errors.Is(err, io.EOF) {
+					return nil
+				}
+				return err
+			}
+			if err := decoder.Decode(entry.Mutation, visit); err != nil {
+				return err
 			}
 		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		return err
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
