@@ -94,10 +94,11 @@ var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 // decompress expands a unit into buf, which it grows as needed. With an error it returns
 // as much as could be expanded, followed by zeros.
 func (c *compressor) decompress(buf, unit []byte, length int) ([]byte, error) {
-	if length == 0 {
+	const maxEmptyUnit = 16 // more than any compressor makes of nothing, and less than it makes of an entry
+	if length == 0 && len(unit) <= maxEmptyUnit {
 		return buf[:0], nil
 	}
-	if length > MaxSectionSize || !c.agrees(unit, length) {
+	if length == 0 || length > MaxSectionSize || !c.agrees(unit, length) {
 		return buf[:0], errSectionLength
 	}
 	if possible := c.maxRatio * int64(len(unit)); int64(length) > possible {

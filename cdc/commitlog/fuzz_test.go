@@ -67,6 +67,7 @@ func FuzzDamage(f *testing.F) {
 	for i, fx := range fixtures {
 		f.Add(uint8(i), uint8(1), uint16(0), []byte{0, 0, 1, 0})
 		f.Add(uint8(i), uint8(0), uint16(fx.markers[0]), make([]byte, 100))
+		f.Add(uint8(i), uint8(1), uint16(markerSize), make([]byte, 4)) // a compressed section's length
 	}
 	f.Fuzz(func(t *testing.T, which, section uint8, offset uint16, patch []byte) {
 		fx := fixtures[int(which)%len(fixtures)]
