@@ -3,6 +3,7 @@ package cql
 import (
 	"context"
 	"fmt"
+	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 )
@@ -30,6 +31,9 @@ type Query struct {
 	PageSize int
 	// Host pins the query to the node with this host id.
 	Host string
+	// AskedAt, if set, receives the Unix time at which each page was requested,
+	// which is what the TTL() values in that page count from.
+	AskedAt *int64
 }
 
 // value passes serialized bytes through the driver untouched, both ways.
@@ -70,6 +74,9 @@ func (s *Session) Select(ctx context.Context, q Query, visit func(row [][]byte) 
 	for {
 		var page *gocql.Iter
 		err := s.retry(ctx, func() error {
+			if q.AskedAt != nil {
+				*q.AskedAt = time.Now().Unix()
+			}
 			page = s.query(q).PageState(state).IterContext(ctx)
 			if page.NumRows() == 0 {
 				return page.Close()

@@ -37,3 +37,11 @@ func Integer(serialized []byte) int64 {
 
 // MaxIn is the most values that one `IN ?` is given.
 const MaxIn = 500
+
+// Boolean serializes a CQL boolean.
+func Boolean(b bool) []byte {
+	if b {
+		return []byte{1}
+	}
+	return []byte{0}
+}
