@@ -36,7 +36,8 @@ func (l *Lines) Append(dst []byte, c *commitlog.Change, end commitlog.Position) 
 	if c.Table != l.table {
 		l.selectTable(c.Table)
 	}
-	l.buf, l.err = append(dst, l.names.opening...), nil
+	l.buf, l.err = dst, nil
+	l.buf = append(l.buf, l.names.opening...)
 	l.text(c.Op.String())
 	l.text(`","key":{`)
 	l.members(c.Table.PartitionKey, c.PartitionKey)
