@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
+	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
@@ -147,4 +150,36 @@ func catalogIsWholeDuringDDL(t *testing.T, n *node) {
 	}
 	require.NoError(t, ddl.Wait())
 	require.Len(t, n.merged.Table("scratch", "busy").Columns, 1)
+}
+
+// With gossip off, a node does not hear of the other's DDL, so the two disagree for as long as the test likes.
+func TestCatalogComesFromTheLocalNode(t *testing.T) {
+	set := must(servers.NewSet())
+	defer set.Close()
+	cluster, err := set.Cluster(t.Context(), servers.ClusterOptions{Nodes: 2})
+	require.NoError(t, err)
+	ahead, behind := cluster.Nodes[0], cluster.Nodes[1]
+	besideAhead, besideBehind := connect(t, ahead), connect(t, behind)
+	require.NoError(t, besideAhead.AlterSchema(t.Context(), "CREATE KEYSPACE ks WITH replication = "+fleet.OneReplica))
+
+	only := ahead.ClusterConfig()
+	only.HostFilter, only.MaxWaitSchemaAgreement = gocql.WhiteListHostFilter(ahead.Host), time.Millisecond
+	driver := must(only.CreateSession())
+	defer driver.Close()
+	must(behind.Nodetool(t.Context(), "disablegossip"))
+	require.Eventually(t, func() bool {
+		status, _ := ahead.Nodetool(t.Context(), "status")
+		return strings.Contains(status, "DN ")
+	}, time.Minute, 100*time.Millisecond)
+	require.NoError(t, driver.Query("CREATE TABLE ks.t (k int PRIMARY KEY)").ExecContext(t.Context()))
+	for range 4 {
+		require.NotNil(t, must(besideAhead.Catalog(t.Context())).Table("ks", "t"))
+	}
+	direct := connect(t, behind)
+	for range 4 {
+		require.Nil(t, must(direct.Catalog(t.Context())).Table("ks", "t"))
+	}
+
+	behind.Kill()
+	require.NotNil(t, must(besideBehind.Catalog(t.Context())).Table("ks", "t"), "from the node that is left")
 }

@@ -49,10 +49,15 @@ func startNode(t *testing.T, options servers.CassandraOptions) *node {
 	cluster.WriteCoalesceWaitTime = 0
 	n := &node{Cassandra: server, t: t, driver: must(cluster.CreateSession())}
 	t.Cleanup(n.driver.Close)
-	n.session = must(cql.Connect(t.Context(), config.Cassandra{Hosts: []string{server.Host}, Port: server.Port, Timeout: config.Duration(time.Minute)}, zap.NewNop()))
-	t.Cleanup(n.session.Close)
+	n.session = connect(t, server)
 	n.exec("CREATE KEYSPACE scratch WITH replication = " + fleet.OneReplica)
 	return n
+}
+
+func connect(t *testing.T, server *servers.Cassandra) *cql.Session {
+	session := must(cql.Connect(t.Context(), config.Cassandra{Hosts: []string{server.Host}, Port: server.Port, Timeout: config.Duration(time.Minute)}, zap.NewNop()))
+	t.Cleanup(session.Close)
+	return session
 }
 
 func (n *node) exec(statement string) {

@@ -22,7 +22,7 @@ func (g *generator) createSchema() {
 		definitions, primaryKey, order := []string{key}, []string{keyNames}, []string{}
 		for range clustering {
 			column, depth := g.name("c"), 2
-			if clustering > 3 {
+			if name == "deep" || name == "wide" {
 				depth = 0
 			}
 			definitions, primaryKey = append(definitions, column+" "+g.cqlType(depth, true)), append(primaryKey, column)
@@ -122,7 +122,7 @@ func (g *generator) write() string {
 		}
 		return fmt.Sprintf("UPDATE %s SET %s = %[2]s + %d WHERE %s", t.Quoted(), schema.Quote(column.Name), g.IntN(100)+1, where(t, key))
 	case 1:
-		// The answer describes every column, and the driver cannot read the description of a nested vector.
+		// The answer describes every column, and the driver cannot read that of a vector of frozen values.
 		return g.insert(g.table("wide"), key) + " IF NOT EXISTS"
 	case 2, 3, 4, 5:
 		statements := make([]string, 2+g.IntN(5))
