@@ -154,7 +154,7 @@ func (s *Set) newCassandra(ctx context.Context, options CassandraOptions, place 
 			return nil, err
 		}
 	}
-	return c, errors.Join(assignPorts(&c.jmxPort), os.Mkdir(c.CDCRaw, 0o755), s.own(c.Kill))
+	return c, errors.Join(assignPorts(&c.jmxPort), os.Mkdir(c.CDCRaw, 0o755), s.Own(c.Kill))
 }
 
 // Address is the node's host:port for CQL.
@@ -243,7 +243,7 @@ func (c *Cassandra) Session() (*gocql.Session, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", c.name, err)
 	}
-	return session, c.set.own(session.Close)
+	return session, c.set.Own(session.Close)
 }
 
 // Nodetool runs nodetool against the node and returns what it printed.

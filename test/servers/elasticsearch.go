@@ -112,7 +112,7 @@ func (s *Set) Elasticsearch(ctx context.Context, options ElasticsearchOptions) (
 	if err := e.install(ctx, httpPort, transportPort); err != nil {
 		return nil, fmt.Errorf("set up %s: %w", e.name, err)
 	}
-	if err := s.own(e.Kill); err != nil {
+	if err := s.Own(e.Kill); err != nil {
 		return nil, err
 	}
 	if err := e.Start(ctx); err != nil {

@@ -20,14 +20,15 @@ const (
 	logTailLines = 40
 )
 
-// process is a child that cannot outlive this program.
-type process struct {
+// Process is a child that cannot outlive this program.
+type Process struct {
 	pid    int
 	exited chan struct{}
 	err    error // set before exited is closed
 }
 
-func startProcess(cmd *exec.Cmd) (*process, error) {
+// StartProcess starts cmd in a process group of its own.
+func StartProcess(cmd *exec.Cmd) (*Process, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
@@ -36,7 +37,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	// Its own group keeps Ctrl-C from it, so the parent chooses the order of stopping.
 	cmd.SysProcAttr.Setpgid = true
 
-	p := &process{exited: make(chan struct{})}
+	p := &Process{exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// The signal comes when the forking thread ends, so keep that thread to ourselves.
@@ -57,7 +58,14 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
-func (p *process) running() bool {
+// PID is the process's id.
+func (p *Process) PID() int { return p.pid }
+
+// Exited is closed once the process has ended, and its command's ProcessState is set.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Running reports whether the process, which may be nil, has yet to end.
+func (p *Process) Running() bool {
 	if p == nil {
 		return false
 	}
@@ -69,8 +77,9 @@ func (p *process) running() bool {
 	}
 }
 
-func (p *process) kill() {
-	if p.running() {
+// Kill ends the process's group with SIGKILL and waits for it.
+func (p *Process) Kill() {
+	if p.Running() {
 		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
 		<-p.exited
 	}
@@ -80,13 +89,13 @@ func (p *process) kill() {
 func runTool(cmd *exec.Cmd) (string, error) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
-	p, err := startProcess(cmd)
+	p, err := StartProcess(cmd)
 	if err != nil {
 		return "", err
 	}
 	<-p.exited
 	if p.err != nil {
-		return output.String(), fmt.Errorf("%s: %w\n%s", cmd.Path, p.err, tail(output.String()))
+		return output.String(), fmt.Errorf("%s: %w\n%s", cmd.Path, p.err, Tail(output.String()))
 	}
 	return output.String(), nil
 }
@@ -98,7 +107,7 @@ type server struct {
 
 	name    string
 	mu      sync.Mutex
-	process *process
+	process *Process
 }
 
 // launch starts cmd and waits until ready succeeds.
@@ -117,16 +126,16 @@ func (s *server) launch(ctx context.Context, cmd *exec.Cmd, ready func(context.C
 		}
 	}()
 	if err := poll(ctx, ready); err != nil {
-		p.kill()
+		p.Kill()
 		return fmt.Errorf("start %s: %w\nits log ends:\n%s", s.name, err, s.LogTail())
 	}
 	return nil
 }
 
-func (s *server) spawn(cmd *exec.Cmd) (*process, error) {
+func (s *server) spawn(cmd *exec.Cmd) (*Process, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.process.running() {
+	if s.process.Running() {
 		return nil, errors.New("it is running already")
 	}
 	log, err := os.Create(s.LogFile)
@@ -135,11 +144,11 @@ func (s *server) spawn(cmd *exec.Cmd) (*process, error) {
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	s.process, err = startProcess(cmd)
+	s.process, err = StartProcess(cmd)
 	return s.process, err
 }
 
-func (s *server) current() *process {
+func (s *server) current() *Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.process
@@ -156,7 +165,7 @@ func (s *server) PID() int {
 // Stop shuts the server down cleanly and waits for it.
 func (s *server) Stop(ctx context.Context) error {
 	p := s.current()
-	if !p.running() {
+	if !p.Running() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
@@ -166,13 +175,13 @@ func (s *server) Stop(ctx context.Context) error {
 	case <-p.exited:
 		return nil
 	case <-ctx.Done():
-		p.kill()
+		p.Kill()
 		return fmt.Errorf("stop %s: %w\nits log ends:\n%s", s.name, ctx.Err(), s.LogTail())
 	}
 }
 
 // Kill ends the server with SIGKILL and waits for it.
-func (s *server) Kill() { s.current().kill() }
+func (s *server) Kill() { s.current().Kill() }
 
 // LogTail returns the last lines of the server's log.
 func (s *server) LogTail() string {
@@ -180,10 +189,11 @@ func (s *server) LogTail() string {
 	if err != nil {
 		return err.Error()
 	}
-	return tail(string(log))
+	return Tail(string(log))
 }
 
-func tail(text string) string {
+// Tail returns the last lines of a log.
+func Tail(text string) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-logTailLines):], "\n")
 }

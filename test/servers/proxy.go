@@ -66,7 +66,7 @@ func (s *Set) serve(p *Proxy) (err error) {
 			go p.forward(client)
 		}
 	}()
-	return s.own(func() {
+	return s.Own(func() {
 		_ = p.listener.Close()
 		p.Cut()
 	})

@@ -93,8 +93,8 @@ func (s *Set) Pair(ctx context.Context, c CassandraOptions, e ElasticsearchOptio
 	return node, search, nil
 }
 
-// own has Close run cleanup, or runs it now if the Set is closed already.
-func (s *Set) own(cleanup func()) error {
+// Own has Close run cleanup, or runs it now if the Set is closed already.
+func (s *Set) Own(cleanup func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
