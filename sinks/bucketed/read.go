@@ -120,9 +120,26 @@ func (t *Table) lookUp(ctx context.Context, lookups []lookup, holding *sync.Mute
 	})
 }
 
-// Read visits the rows of one key and slot that are in a window, in order of time.
-func (t *Table) Read(ctx context.Context, key string, slot int32, window sinks.Span, visit func(sinks.Row) error) error {
-	return t.readWindow(ctx, t.partition(key, slot), window, visit)
+// Read visits one key's rows in a bounded window, in the order of Compare.
+func (t *Table) Read(ctx context.Context, key string, window sinks.Span, trace *sinks.Trace, visit func(sinks.Row) error) error {
+	for slot := resync.Slot(window.From); slot <= resync.Slot(window.To); slot++ {
+		in := t.partition(key, slot)
+		trace.Partition(fmt.Sprint(in))
+		if err := t.readWindow(ctx, in, window, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Compare orders rows by their keys, the event time first. No plan or split changes it.
+func (t *Table) Compare(a, b *sinks.Row) int {
+	for _, i := range t.order[:t.shape.KeyColumns] {
+		if order := schema.Compare(t.shape.Columns[i].Type, a.Value(i), b.Value(i)); order != 0 {
+			return order
+		}
+	}
+	return 0
 }
 
 func (t *Table) readWindow(ctx context.Context, in partition, window sinks.Span, visit func(sinks.Row) error) error {

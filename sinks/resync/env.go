@@ -34,6 +34,8 @@ type Env struct {
 	// Stored, if set, is the definition that init stored. Columns that it lacks
 	// are not copied, since the view has no room for them yet.
 	Stored *sinks.Definition
+	// OnTable, if set, is told of each table that PlanTables is given.
+	OnTable func(cql.Table)
 }
 
 // Columns resolves a `columns` option against a table. Without the option it
@@ -120,6 +122,9 @@ func Shared(keyspace, name string, columns ...schema.Column) cql.Table {
 func (e *Env) PlanTables(tables ...cql.Table) ([]sinks.Step, error) {
 	var steps []sinks.Step
 	for _, table := range tables {
+		if e.OnTable != nil {
+			e.OnTable(table)
+		}
 		statements, err := table.Plan(e.Catalog, e.Source.Table.ID)
 		if err != nil {
 			return nil, err
