@@ -18,11 +18,13 @@ type State string
 const (
 	Starting            State = "starting"
 	WaitingForCassandra State = "waiting_for_cassandra"
+	WaitingForCDC       State = "waiting_for_cdc"
+	Blocked             State = "blocked"
 	Running             State = "running"
 	Stopped             State = "stopped"
 )
 
-var states = []State{Starting, WaitingForCassandra, Running, Stopped}
+var states = []State{Starting, WaitingForCassandra, WaitingForCDC, Blocked, Running, Stopped}
 
 // LogFigures is what the follower of the commit log knows.
 type LogFigures struct {
@@ -42,6 +44,9 @@ type Board struct {
 	cause   string
 	log     func() LogFigures
 	views   []*View
+
+	checked   Checked
+	unchecked bool
 }
 
 // NewBoard returns a board in the state Starting.
@@ -73,12 +78,10 @@ func (b *Board) SetLog(figures func() LogFigures) {
 // Ready returns nil while the daemon is Running. A failing view does not count: the others go on,
 // and neither a restart nor leaving service would mend it.
 func (b *Board) Ready() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.state == Running {
-		return nil
+	if report := b.Report(); report.State != Running {
+		return errors.New(describeState(report.State, report.Cause))
 	}
-	return errors.New(describeState(b.state, b.cause))
+	return nil
 }
 
 // View returns the figures of the named view, and adds it to the board the first time.
@@ -99,15 +102,21 @@ func (b *Board) Report() Report {
 	report := Report{
 		Version: reportVersion, Release: b.release, Time: b.now().UTC(), Started: b.started.UTC(),
 		State: b.state, Cause: b.cause, Views: make([]ViewReport, len(b.views)),
+		Problems: append([]Problem{}, b.checked.Problems...),
 	}
-	views, log := b.views, b.log
+	if b.unchecked && b.state == Running {
+		report.State, report.Cause = Starting, "checking the set-up"
+	}
+	views, log, limit := b.views, b.log, b.checked.CDCRawLimit
 	b.mu.Unlock()
+	report.applyProblems()
 
 	var figures LogFigures
 	if log != nil {
 		figures = log()
 	}
 	report.Log = figures.Log
+	report.Log.CDCRawLimitBytes = limit
 	for i, view := range views {
 		report.Views[i] = view.report(report.Time, figures.Views[view.name])
 	}

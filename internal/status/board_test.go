@@ -90,6 +90,25 @@ func TestReady(t *testing.T) {
 	assert.NoError(t, busyBoard(&now).Ready())
 }
 
+func TestProblemsDecideReadiness(t *testing.T) {
+	board := NewBoard()
+	board.ExpectChecks()
+	board.SetState(Running, nil)
+	assert.EqualError(t, board.Ready(), "starting: checking the set-up")
+
+	slow := Problem{Check: "freshness", Level: Warning, What: "slow", Fix: "speed it up"}
+	off := Problem{Check: "source_cdc", Level: Waiting, What: "k.t has cdc off", Fix: "alter it"}
+	wrong := Problem{Check: "cdc_raw", Level: Blocking, What: "no such directory"}
+	board.SetChecked(Checked{Problems: []Problem{off, wrong, slow}})
+	assert.EqualError(t, board.Ready(), "blocked: no such directory")
+	board.SetChecked(Checked{Problems: []Problem{off, slow}})
+	assert.EqualError(t, board.Ready(), "healthy, and waiting for cdc to be switched on: k.t has cdc off: alter it")
+	assert.Equal(t, WaitingForCDC, board.Report().State)
+	board.SetChecked(Checked{Problems: []Problem{slow}})
+	assert.NoError(t, board.Ready())
+	assert.Contains(t, text(t, board.Report().WriteTable), "\nwarning: slow: speed it up\n")
+}
+
 func TestReportTable(t *testing.T) {
 	now := noon
 	assert.Equal(t, `geotail is running
@@ -115,7 +134,8 @@ func TestReportJSONIsAContract(t *testing.T) {
 	line := text(t, report.WriteJSON)
 	assert.JSONEq(t, `{
 		"version": 1, "release": "1.2.3", "time": "2026-03-01T12:00:00Z", "started": "2026-03-01T11:00:00Z", "state": "running",
-		"log": {"store_bytes": 67108864, "budget_bytes": 21474836480, "cdc_raw_bytes": 33554432, "problem": "cannot remove a segment"},
+		"log": {"store_bytes": 67108864, "budget_bytes": 21474836480, "cdc_raw_bytes": 33554432, "cdc_raw_limit_bytes": 0, "problem": "cannot remove a segment"},
+		"problems": [],
 		"views": [{
 			"name": "index", "kind": "elasticsearch", "source": "fleet.telemetry",
 			"lag_seconds": 90, "backlog_bytes": 2048, "position": "7:100",

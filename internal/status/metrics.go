@@ -31,12 +31,24 @@ var metrics = []Metric{
 				emit(float64(oneIf(r.State == state)), string(state))
 			}
 		}},
+	{"geotail_problems", "Problems that the checks of the set-up found, by level.", []string{"level"},
+		func(r Report, emit emitter) {
+			counts := map[Level]float64{}
+			for _, problem := range r.Problems {
+				counts[problem.Level]++
+			}
+			for _, level := range levels {
+				emit(counts[level], string(level))
+			}
+		}},
 	logMetric("store_bytes", "Size of the segments kept in state_dir.",
 		func(l Log) int64 { return l.StoreBytes }),
 	logMetric("store_budget_bytes", "Size of the store past which the slowest view takes a gap.",
 		func(l Log) int64 { return l.BudgetBytes }),
 	logMetric("cdc_raw_bytes", "Size of the segments in cdc_raw.",
 		func(l Log) int64 { return l.CDCRawBytes }),
+	logMetric("cdc_raw_limit_bytes", "The node's cdc_total_space; 0 if it is unknown.",
+		func(l Log) int64 { return l.CDCRawLimitBytes }),
 	logMetric("log_problem", "1 while there is a problem with following or freeing cdc_raw.",
 		func(l Log) int64 { return oneIf(l.Problem != "") }),
 

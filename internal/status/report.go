@@ -22,6 +22,8 @@ type Report struct {
 	Cause string       `json:"cause,omitempty"`
 	Log   Log          `json:"log"`
 	Views []ViewReport `json:"views"`
+	// Problems are those that the daemon's last check of its set-up found.
+	Problems []Problem `json:"problems"`
 }
 
 // Log describes the commit log segments on this node.
@@ -31,6 +33,8 @@ type Log struct {
 	// BudgetBytes is the size past which the slowest view takes a gap.
 	BudgetBytes int64 `json:"budget_bytes"`
 	CDCRawBytes int64 `json:"cdc_raw_bytes"`
+	// CDCRawLimitBytes is the node's cdc_total_space, or zero if it is unknown.
+	CDCRawLimitBytes int64 `json:"cdc_raw_limit_bytes"`
 	// Problem is what keeps the daemon from following or freeing cdc_raw.
 	Problem string `json:"problem,omitempty"`
 }

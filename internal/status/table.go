@@ -39,8 +39,11 @@ func (r Report) WriteTable(w io.Writer) error {
 
 func describeState(state State, cause string) string {
 	text := string(state)
-	if state == WaitingForCassandra {
+	switch state {
+	case WaitingForCassandra:
 		text = "waiting for Cassandra"
+	case WaitingForCDC:
+		text = "healthy, and waiting for cdc to be switched on"
 	}
 	if cause != "" {
 		text += ": " + cause
@@ -68,7 +71,12 @@ func (v ViewReport) condition(daemon State) string {
 // remarks lists what needs attention, a line each.
 func (r Report) remarks() []string {
 	var lines []string
-	if r.Log.Problem != "" {
+	for _, problem := range r.Problems {
+		if text := problem.String(); text != r.Cause && text != r.Log.Problem {
+			lines = append(lines, string(problem.Level)+": "+text)
+		}
+	}
+	if r.Log.Problem != "" && r.Log.Problem != r.Cause {
 		lines = append(lines, "commit log: "+r.Log.Problem)
 	}
 	for _, v := range r.Views {
