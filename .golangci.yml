@@ -64,21 +64,26 @@ linters:
           deny: *above
           allow: [*schema, *geo, *config, *cql, *cdc, &contract github.com/geotail/geotail/sinks$,
             &status github.com/geotail/geotail/internal/status]
+        registry:
+          list-mode: lax
+          files: ["${base-path}/sinks/registry/**", "!$test"]
+          deny: *above
+          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, &registry github.com/geotail/geotail/sinks/registry]
         resync:
           list-mode: lax
           files: ["${base-path}/sinks/resync/**", "!$test"]
           deny: *above
-          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, &resync github.com/geotail/geotail/sinks/resync]
+          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, *registry, &resync github.com/geotail/geotail/sinks/resync]
         deliver:
           list-mode: lax
           files: ["${base-path}/sinks/deliver/**", "!$test"]
           deny: *above
-          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, *resync, &deliver github.com/geotail/geotail/sinks/deliver]
+          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, *registry, *resync, &deliver github.com/geotail/geotail/sinks/deliver]
         view-kinds: # and bucketed; no kind imports another
           list-mode: lax
           files: ["${base-path}/sinks/*/**", "!$test"]
           deny: *above
-          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, *resync, *deliver, github.com/geotail/geotail/sinks/bucketed]
+          allow: [*schema, *geo, *config, *cql, *cdc, *contract, *status, *registry, *resync, *deliver, github.com/geotail/geotail/sinks/bucketed]
         query:
           list-mode: lax
           files: ["${base-path}/internal/query/**", "!$test"]

@@ -19,6 +19,9 @@ type Shape struct {
 	Columns []*schema.Column
 	// Newest is set for a view that keeps one row per entity instead of every row.
 	Newest bool
+	// Archive is set for a view that may be the only copy left of its rows, so
+	// that it does not follow a source that was emptied until it is told to.
+	Archive bool
 	// Retention is zero for a view that mirrors its source.
 	Retention time.Duration
 	// FlushInterval is how long changes may wait to be written; zero for not at all.

@@ -27,6 +27,12 @@ type Setup interface {
 	Identity(ctx context.Context) (string, error)
 }
 
+// Adviser is a view that has more for init to say than its steps.
+type Adviser interface {
+	// Advice returns warnings and, with estimates set, what the view will cost; a line each.
+	Advice(ctx context.Context, estimates bool) ([]string, error)
+}
+
 // Definition is what decides a view's contents.
 type Definition struct {
 	// Fixed holds the settings that cannot change under one name.
