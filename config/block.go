@@ -90,7 +90,7 @@ func (b block) together(first, second string) {
 }
 
 func (d *decoder) fields(n *yaml.Node, v reflect.Value, key string) {
-	d.someFields(n, v, key, func(string) bool { return false })
+	d.someFields(n, v, key, func(name string) bool { return key == "" && name == d.ignored && name != "" })
 }
 
 // someFields decodes a mapping into the struct v. It passes over the unknown keys that skip accepts.
@@ -99,6 +99,7 @@ func (d *decoder) someFields(n *yaml.Node, v reflect.Value, key string, skip fun
 	known := fields.keys()
 	if key == "" {
 		known = append(known, d.alsoKnown...)
+		fields = slices.DeleteFunc(fields, func(f field) bool { return f.key == d.ignored })
 	}
 	if n.Kind != yaml.MappingNode {
 		d.failf(n, key, "expected a block with the keys %s", strings.Join(known, ", "))

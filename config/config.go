@@ -3,8 +3,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
@@ -59,17 +61,54 @@ type HTTP struct {
 	TileURL string     `yaml:"tile_url"`
 }
 
+// Default returns the settings of a file that has nothing but sources.
+func Default() *Config {
+	return &Config{
+		Cassandra: Cassandra{Hosts: []string{"127.0.0.1"}, Port: 9042, Timeout: Duration(10 * time.Second)},
+		CDCRaw:    "/var/lib/cassandra/cdc_raw",
+		StateDir:  "/var/lib/geotail",
+		Listen:    "127.0.0.1:9480",
+		LogLevel:  "info",
+	}
+}
+
 // Load reads the file at path. Its error joins one *Error for each problem.
 func Load(path string) (*Config, error) {
-	data, err := readHead(path, maxFileSize+1)
+	data, err := readConfig(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
+		return nil, err
 	}
 	return Parse(data, path)
 }
 
+// LoadSettings is Load for all but the sources, which may be missing or wrong. An empty file gives the defaults.
+func LoadSettings(path string) (*Config, error) {
+	data, err := readConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := decodeFile(data, path, "sources")
+	if errors.Is(err, errEmpty) {
+		return Default(), nil
+	}
+	return cfg, err
+}
+
+func readConfig(path string) ([]byte, error) {
+	data, err := readHead(path, maxFileSize+1)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("read the config: %w: name it with --config, or write one with `geotail config suggest KEYSPACE.TABLE`", err)
+	case err != nil:
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	return data, nil
+}
+
 // Parse is Load for text already read. Errors name path, and relative paths start at its directory.
-func Parse(data []byte, path string) (*Config, error) {
+func Parse(data []byte, path string) (*Config, error) { return decodeFile(data, path, "") }
+
+func decodeFile(data []byte, path, ignoredKey string) (*Config, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return nil, fmt.Errorf("find the directory of %s: %w", path, err)
@@ -78,14 +117,8 @@ func Parse(data []byte, path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := &Config{
-		Cassandra: Cassandra{Hosts: []string{"127.0.0.1"}, Port: 9042, Timeout: Duration(10 * time.Second)},
-		CDCRaw:    "/var/lib/cassandra/cdc_raw",
-		StateDir:  "/var/lib/geotail",
-		Listen:    "127.0.0.1:9480",
-		LogLevel:  "info",
-	}
-	d := &decoder{file: path, dir: dir}
+	cfg := Default()
+	d := &decoder{file: path, dir: dir, ignored: ignoredKey}
 	d.decode(root, cfg, "")
 	if err := d.err(); err != nil {
 		return nil, err

@@ -23,6 +23,7 @@ type decoder struct {
 	file, dir string
 	prefix    string   // starts every message
 	alsoKnown []string // top-level keys that another struct takes
+	ignored   string   // a top-level key to pass over
 	errs      []*Error
 }
 

@@ -18,6 +18,8 @@ const (
 	maxDepth    = 32
 )
 
+var errEmpty = errors.New("the file is empty: `geotail config suggest KEYSPACE.TABLE` prints a config to start from")
+
 var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 // slips are likely causes of a syntax error, which the parser's own message does not name.
@@ -54,7 +56,7 @@ func parseDocument(data []byte, file string) (*yaml.Node, error) {
 		}
 	}
 	if root == nil {
-		return nil, whole.errorf("the file is empty: `geotail config suggest KEYSPACE.TABLE` prints a config to start from")
+		return nil, whole.errorf("%w", errEmpty)
 	}
 	if budget := maxValues; !fits(root, maxDepth, &budget) {
 		return nil, whole.errorf("with its aliases expanded, the file has over %d values or %d levels", maxValues, maxDepth)

@@ -19,6 +19,8 @@ const (
 type Secret struct {
 	// A pointer, because fmt bypasses Format for an unexported field and then prints just an address.
 	value *string
+	// form is env or file, and name says which; both are empty for a literal.
+	form, name string
 }
 
 // NewSecret wraps a value.
@@ -49,50 +51,57 @@ func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String(
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func (s *Secret) decodeNode(d *decoder, n *yaml.Node, key string) {
-	value, err := readSecret(d, n)
+	secret, err := readSecret(d, n)
 	if err != nil {
 		d.failf(n, key, "%w", err)
 		return
 	}
-	*s = NewSecret(value)
+	*s = secret
 }
 
 // readSecret quotes no key or literal in its errors: a password such as {abc} parses as a mapping.
-func readSecret(d *decoder, n *yaml.Node) (string, error) {
+func readSecret(d *decoder, n *yaml.Node) (Secret, error) {
 	if n.Kind == yaml.ScalarNode {
 		switch {
 		case n.Value == "":
-			return "", errors.New("is empty: give a value, or remove the key")
+			return Secret{}, errors.New("is empty: give a value, or remove the key")
 		case n.Style == 0 && strings.HasPrefix(n.Value, "${"):
-			return "", errors.New("variables are not expanded: write {env: NAME}, or put a literal value in quotes")
+			return Secret{}, errors.New("variables are not expanded: write {env: NAME}, or put a literal value in quotes")
 		case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
-			return strings.TrimRight(n.Value, "\n"), nil
+			return NewSecret(strings.TrimRight(n.Value, "\n")), nil
 		}
-		return n.Value, nil
+		return NewSecret(n.Value), nil
 	}
 	if n.Kind != yaml.MappingNode || len(n.Content) != 2 {
-		return "", errors.New(secretForms)
+		return Secret{}, errors.New(secretForms)
 	}
 	switch form, name := n.Content[0].Value, follow(n.Content[1]).Value; {
 	case form == "env" && name != "":
-		if value := strings.TrimRight(os.Getenv(name), "\r\n"); value != "" {
-			return value, nil
-		}
-		return "", fmt.Errorf("the environment variable %q is unset or empty", name)
+		return SecretFromEnv(name)
 	case form == "file" && name != "":
-		return readSecretFile(d.path(name))
+		return SecretFromFile(d.path(name))
 	}
-	return "", errors.New(secretForms)
+	return Secret{}, errors.New(secretForms)
 }
 
-func readSecretFile(path string) (string, error) {
+// SecretFromEnv is {env: NAME}.
+func SecretFromEnv(name string) (Secret, error) {
+	value := strings.TrimRight(os.Getenv(name), "\r\n")
+	if value == "" {
+		return Secret{}, fmt.Errorf("the environment variable %q is unset or empty", name)
+	}
+	return Secret{&value, "env", name}, nil
+}
+
+// SecretFromFile is {file: PATH}.
+func SecretFromFile(path string) (Secret, error) {
 	data, err := readHead(path, maxSecretSize+1)
 	if err != nil {
-		return "", err
+		return Secret{}, err
 	}
 	value := strings.TrimRight(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n")
 	if value == "" || len(data) > maxSecretSize {
-		return "", fmt.Errorf("%s is empty or over %s: it should hold the secret alone", path, Size(maxSecretSize))
+		return Secret{}, fmt.Errorf("%s is empty or over %s: it should hold the secret alone", path, Size(maxSecretSize))
 	}
-	return value, nil
+	return Secret{&value, "file", path}, nil
 }
