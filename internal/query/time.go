@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/geotail/geotail/config"
 	"github.com/geotail/geotail/schema"
 	"github.com/geotail/geotail/sinks"
 )
@@ -28,34 +29,27 @@ var (
 	timestampType = schema.MustParseType("timestamp")
 
 	epochPattern    = regexp.MustCompile(`^\d+(\.\d+)?$`)
-	relativePattern = regexp.MustCompile(`^(?:now ?)?([+-]) ?([\d.]+ ?[a-z][a-z\d. ]*)$`)
-	termPattern     = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]+) ?`)
+	relativePattern = regexp.MustCompile(`(?i)^(?:now ?)?([+-]) ?([\d.]+ ?[a-z][a-z\d. ]*)$`)
 	// Digits that spell a year, a month or a day were hardly meant as a moment in 1970.
 	compactDatePattern = regexp.MustCompile(`^(19|20)\d\d(\d\d){0,2}$`)
 	// A query string turns the + of an offset into a space.
 	lostPlusPattern = regexp.MustCompile(`(?i)(T[\d:.]+) (\d\d:\d\d)$`)
-
-	units = map[string]time.Duration{
-		"ms": time.Millisecond, "s": time.Second, "sec": time.Second, "m": time.Minute, "min": time.Minute,
-		"h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour,
-	}
 )
 
 // ParseTime reads a time as people type it. One that names no offset is in UTC,
 // wherever the program runs, and a date is its first moment.
 func ParseTime(text string, now time.Time) (time.Time, error) {
-	typed := strings.ToLower(strings.TrimSpace(text))
-	if typed == "now" {
+	typed := strings.TrimSpace(text)
+	if strings.EqualFold(typed, "now") {
 		return now.UTC(), nil
 	}
 	if epochPattern.MatchString(typed) {
 		return parseEpoch(typed)
 	}
 	if match := relativePattern.FindStringSubmatch(typed); match != nil {
-		// To Elasticsearch and Grafana, a capital M is a month.
-		length, ok := parseLength(match[2])
-		if !ok || strings.Contains(text, "M") {
-			return time.Time{}, fmt.Errorf("%.60q is not a length of time: the units are ms, s, m, h, d and w, as in -1h30m", text)
+		length, err := config.ParseDuration(match[2])
+		if err != nil {
+			return time.Time{}, err
 		}
 		if match[1] == "-" {
 			length = -length
@@ -84,20 +78,6 @@ func parseEpoch(digits string) (time.Time, error) {
 		number *= 1000
 	}
 	return time.UnixMilli(int64(math.Round(number))).UTC(), nil
-}
-
-// parseLength reads terms such as 1h30m.
-func parseLength(text string) (time.Duration, bool) {
-	var total float64
-	for text != "" {
-		term := termPattern.FindStringSubmatch(text)
-		if term == nil || units[term[2]] == 0 {
-			return 0, false
-		}
-		count, _ := strconv.ParseFloat(term[1], 64)
-		total, text = total+count*float64(units[term[2]]), text[len(term[0]):]
-	}
-	return time.Duration(total), total < math.MaxInt64
 }
 
 // ParseWindow reads the two ends of a stretch of time, which are both included. An empty end is open.

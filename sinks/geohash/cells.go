@@ -48,8 +48,9 @@ func newCellIndex(env *resync.Env) (*cellIndex, error) {
 	table.Columns = []schema.Column{
 		cql.Column("period", "int", schema.PartitionKey),
 		cql.Column("region", "text", schema.PartitionKey),
-		cql.Column("cell", "text", schema.Clustering),
+		// The slot leads, so that a wide box over a few minutes does not read days of entries.
 		cql.Column("slot", "int", schema.Clustering),
+		cql.Column("cell", "text", schema.Clustering),
 		cql.Column("until", "int", schema.Clustering),
 	}
 	return &cellIndex{session: env.Session, table: table, written: map[occupied]struct{}{}}, err
@@ -81,8 +82,8 @@ func (c *cellIndex) record(ctx context.Context, rows []*sinks.Row) error {
 		b.Add(insert)
 		b.Int(entry.period)
 		b.Text(entry.region)
-		b.Text(entry.cell)
 		b.Int(entry.slot)
+		b.Text(entry.cell)
 		b.Int(int32(entry.until))
 		b.BigInt(now)
 		b.TTL(entry.until)
