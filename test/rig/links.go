@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ type links struct {
 
 	mu     sync.Mutex
 	linked map[string]bool
+	isCut  bool
 }
 
 func startLinks(from, to string) (*links, error) {
@@ -62,6 +64,7 @@ func startLinks(from, to string) (*links, error) {
 func (l *links) again() error {
 	l.mu.Lock()
 	clear(l.linked)
+	l.isCut = false
 	err := errors.Join(os.RemoveAll(l.to), os.Mkdir(l.to, 0o755))
 	l.mu.Unlock()
 	return errors.Join(err, l.update())
@@ -75,7 +78,7 @@ func (l *links) update() error {
 		return err
 	}
 	for _, file := range files {
-		if name := file.Name(); name >= l.first && !l.linked[name] {
+		if name := file.Name(); !l.isCut && name >= l.first && !l.linked[name] {
 			l.linked[name] = true
 			// Cassandra removes a segment that turned out to hold no CDC data.
 			if err := os.Link(filepath.Join(l.from, name), filepath.Join(l.to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -84,6 +87,24 @@ func (l *links) update() error {
 		}
 	}
 	return nil
+}
+
+// cut turns the links into copies, and so the daemon's own links under its state directory.
+func (l *links) cut(stateDir string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.isCut = true
+	detach := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !strings.HasPrefix(entry.Name(), "CommitLog-") {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.Remove(path), os.WriteFile(path, content, 0o600))
+	}
+	return errors.Join(filepath.WalkDir(l.to, detach), filepath.WalkDir(stateDir, detach))
 }
 
 // segmentsIn returns the paths of a directory's segments, oldest first.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/geotail/geotail/test/servers"
 )
@@ -154,6 +155,16 @@ func (s *Site) Rewind() error {
 	}
 	return s.links.again()
 }
+
+// CutLog ends the log of a site that has no RealCDCRaw and no daemon running at
+// what the node has written so far, as a lagging replica's would. Rewind undoes it.
+func (s *Site) CutLog() error {
+	time.Sleep(markerDelay)
+	return s.links.cut(s.StateDir)
+}
+
+// markerDelay is ample for Cassandra to cover a write with a sync marker, which it does every 100 ms.
+const markerDelay = 500 * time.Millisecond
 
 // Command returns geotail with these arguments and the site's --config, not yet started.
 func (s *Site) Command(args ...string) (*exec.Cmd, error) {
