@@ -83,6 +83,8 @@ type Request struct {
 	// Limit and Timeout are zero for none.
 	Limit   int
 	Timeout time.Duration
+	// Total is how many rows all pages give together, or zero for all there are.
+	Total int
 	// MaxBytes, unless zero, ends a page once this much is written.
 	MaxBytes       int
 	Count, Explain bool
@@ -90,8 +92,6 @@ type Request struct {
 	box    geo.Box
 	group  string
 	entity []string
-	// total is how many rows all pages give together, or zero for all there are.
-	total  int
 	window sinks.Span
 	// question is what a cursor must have been given for.
 	question string
@@ -139,7 +139,7 @@ func (r *Request) parse(values url.Values) (err error) {
 		}
 	}
 	// The times go in as typed: -15m must not name another window on each page.
-	r.question = fmt.Sprintf("%s %v %q %q %d %q %q", r.Kind, r.box, r.group, r.entity, r.total, values.Get("from"), values.Get("to"))
+	r.question = fmt.Sprintf("%s %v %q %q %d %q %q", r.Kind, r.box, r.group, r.entity, r.Total, values.Get("from"), values.Get("to"))
 	if text := values.Get("cursor"); text != "" {
 		r.cursor, err = parseCursor(text, r.question)
 	}
@@ -171,7 +171,7 @@ func (r *Request) parseSubject(values url.Values) (err error) {
 	case r.Kind != Latest && (len(r.entity) == 0 || len(r.entity) == 1 && r.entity[0] == ""):
 		err = errors.New("entity is missing: give the value of the entity column, such as a vehicle's id")
 	case r.Kind == Recent:
-		r.total, err = parseNumber(values, "n", DefaultRecent)
+		r.Total, err = parseNumber(values, "n", DefaultRecent)
 	}
 	return err
 }

@@ -69,13 +69,13 @@ type run struct {
 	count, read int64
 }
 
-// Run answers the request from one of the targets. Rows stream to w. If it fails
+// Run answers the request from the target that Choose gave. Rows stream to w. If it fails
 // before it has written any, the summary is nil; if later, the output is still
 // well formed, and the summary says where to go on from. Passing the request's
 // timeout is no error, but makes the answer partial.
-func (r *Request) Run(ctx context.Context, targets []Target, w io.Writer) (*Summary, error) {
+func (r *Request) Run(ctx context.Context, target *Target, w io.Writer) (*Summary, error) {
 	started := time.Now()
-	q, err := r.start(targets, w)
+	q, err := r.start(target, w)
 	if err != nil {
 		return nil, err
 	}
@@ -107,20 +107,24 @@ func (r *Request) Run(ctx context.Context, targets []Target, w io.Writer) (*Summ
 	return summary, cmp.Or(err, q.out.finish(summary))
 }
 
-func (r *Request) start(targets []Target, w io.Writer) (*run, error) {
-	q := &run{Request: r, at: cursor{From: r.window.From, To: r.window.To}}
-	name := r.View
+// Choose returns the target that is to answer the request.
+func (r *Request) Choose(targets []Target) (*Target, error) {
+	if r.cursor == nil {
+		return Choose(targets, r.Kind, r.View)
+	}
+	target, err := Choose(targets, r.Kind, r.cursor.View)
+	if err == nil && r.View != "" && !target.goesBy(r.View) {
+		return nil, invalidf("cursor: it belongs to view %s; repeat the query that gave it", target.Name)
+	}
+	return target, err
+}
+
+func (r *Request) start(target *Target, w io.Writer) (*run, error) {
+	q := &run{Request: r, target: target, shape: target.Reader.Shape(), at: cursor{View: target.Name, From: r.window.From, To: r.window.To}}
 	if r.cursor != nil {
-		q.at, name = *r.cursor, r.cursor.View
+		q.at = *r.cursor
 	}
 	var err error
-	if q.target, err = Choose(targets, r.Kind, name); err != nil {
-		return nil, err
-	}
-	if r.View != "" && !strings.EqualFold(r.View, q.target.Name) && !strings.EqualFold(r.View, q.target.Source) {
-		return nil, invalidf("cursor: it belongs to view %s; repeat the query that gave it", q.target.Name)
-	}
-	q.shape, q.at.View = q.target.Reader.Shape(), q.target.Name
 	if q.last, err = q.at.row(q.shape.Source); err != nil {
 		return nil, err
 	}
@@ -136,8 +140,8 @@ func (q *run) fetch(ctx context.Context) error {
 	if q.Limit > 0 {
 		read.Limit = q.Limit + 1 // one more shows whether there is another page
 	}
-	if q.total > 0 {
-		left := q.total - q.at.Given
+	if q.Total > 0 {
+		left := q.Total - q.at.Given
 		if read.Limit = min(cmp.Or(read.Limit, left), left); left <= 0 {
 			return nil
 		}
@@ -214,7 +218,7 @@ func (q *run) visit(row sinks.Row) error {
 			return err
 		}
 	}
-	if q.total > 0 && q.at.Given+int(q.count) == q.total {
+	if q.Total > 0 && q.at.Given+int(q.count) == q.Total {
 		return errComplete
 	}
 	return nil

@@ -46,6 +46,10 @@ func (t *Target) Answers(kind Kind) (answers bool) {
 	return answers
 }
 
+func (t *Target) goesBy(name string) bool {
+	return strings.EqualFold(t.Name, name) || strings.EqualFold(t.Source, name)
+}
+
 // doubt ranks the targets that could answer; the lowest is chosen.
 func (t *Target) doubt() int {
 	switch {
@@ -83,7 +87,7 @@ func Choose(targets []Target, kind Kind, name string) (*Target, error) {
 		target := &targets[i]
 		names = append(names, target.Name)
 		switch named := strings.EqualFold(target.Name, name); {
-		case name != "" && !named && !strings.EqualFold(target.Source, name):
+		case name != "" && !target.goesBy(name):
 		case target.Answers(kind) && named:
 			return target, target.Problem
 		case target.Answers(kind):
@@ -99,7 +103,7 @@ func Choose(targets []Target, kind Kind, name string) (*Target, error) {
 		return nil, problems[0]
 	case name == "":
 		return nil, invalidf("no view answers %s queries: they need %s", kind, needs[kind])
-	case slices.ContainsFunc(targets, func(t Target) bool { return strings.EqualFold(t.Name, name) || strings.EqualFold(t.Source, name) }):
+	case slices.ContainsFunc(targets, func(t Target) bool { return t.goesBy(name) }):
 		return nil, invalidf("view: %s does not answer %s queries, which need %s", name, kind, needs[kind])
 	}
 	return nil, invalidf("view: the config has no view %.60q: %s", name, config.DidYouMean(name, names))

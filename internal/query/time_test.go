@@ -44,7 +44,7 @@ func TestParseTimeNamesTheFault(t *testing.T) {
 		"-15":                  "needs a unit",
 		"-1y":                  "not a duration",
 		"now-1M":               "minutes or months",
-		"-99999w":           "too long",
+		"-99999w":              "too long",
 		"20270102":             "could be a date",
 		"2027":                 "could be a date",
 		"1798894800000000":     "microseconds",
