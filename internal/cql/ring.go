@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -44,6 +45,9 @@ func newRing(nodes []*Node, replication map[string]map[string]string) *Ring {
 
 // Nodes returns the nodes in order of ID. The caller must not change the slice.
 func (r *Ring) Nodes() []*Node { return r.nodes }
+
+// Equal reports whether two snapshots show the same. other may be nil.
+func (r *Ring) Equal(other *Ring) bool { return reflect.DeepEqual(r, other) }
 
 // LocalNode returns the ring's node on this machine: the only one, or the one with an address on an
 // interface here. If several have, it must be the only one of them among the contact points.

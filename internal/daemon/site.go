@@ -215,13 +215,22 @@ func (s *Site) each(ctx context.Context, names []string, open func(context.Conte
 	)
 	for _, d := range declared {
 		view, err := open(ctx, d)
-		if err == nil {
+		if problems = append(problems, err); err == nil {
 			views = append(views, view)
-		} else if !slices.ContainsFunc(problems, func(known error) bool { return known.Error() == err.Error() }) {
-			problems = append(problems, err) // a source's fault is the same for each of its views
 		}
 	}
-	return views, errors.Join(append(problems, err)...)
+	return views, joinDistinct(append(problems, err))
+}
+
+// joinDistinct leaves out repeats: a source's fault is the same for each of its views.
+func joinDistinct(problems []error) error {
+	var distinct []error
+	for _, err := range problems {
+		if err != nil && !slices.ContainsFunc(distinct, func(known error) bool { return known.Error() == err.Error() }) {
+			distinct = append(distinct, err)
+		}
+	}
+	return errors.Join(distinct...)
 }
 
 func build(env *resync.Env) (*View, error) {
