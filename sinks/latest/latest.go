@@ -139,6 +139,9 @@ func (v *View) layOut(group *schema.Column, timeAs config.Identifier, listed []*
 		add(v.shape.Index(column), column.Name, schema.Regular)
 	}
 	columns := v.table.Pointers()
+	if slices.ContainsFunc(slices.Delete(slices.Clone(columns), 1+v.clustering, 2+v.clustering), func(c *schema.Column) bool { return c.Name == timeName }) {
+		return fmt.Errorf("the view already has a column %s: give the event time another name with `time_as`", timeName)
+	}
 	v.insert, v.delete = v.table.Insert(), v.table.Delete()
 	v.columns = cql.Names(columns) + cql.Lifetimes(columns[1+v.clustering:])
 	return nil

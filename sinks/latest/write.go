@@ -15,24 +15,24 @@ import (
 type write struct {
 	row    *sinks.Row
 	remove bool
-	// moved is set if the entity may be listed in another group.
-	moved bool
 }
 
 // written is a fast write that has yet to be read back.
 type written struct {
+	// group is empty if the registry gave none, and so nothing was written.
 	group  string
 	millis int64
 	digest uint64
-	moved  bool
+	// moved is set if the entity may be listed in another group too.
+	moved bool
 }
 
 // Write implements sinks.Writer. The ledger gets every row's source partition,
 // which is how a delete falls back; the table gets each entity's newest row.
 func (v *View) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, error) {
 	entries := v.ledger.Entries()
-	listPartition := func(row *sinks.Row) bool {
-		return entries.Add(resync.Entry{Entity: row.Entity, Slot: resync.Slot(row.Millis), Place: string(v.shape.Partition(row)), Expires: row.Expires})
+	listPartition := func(row *sinks.Row) {
+		entries.Add(resync.Entry{Entity: row.Entity, Slot: resync.Slot(row.Millis), Place: string(v.shape.Partition(row)), Expires: row.Expires})
 	}
 	for _, row := range batch.Seen {
 		listPartition(row)
@@ -41,8 +41,7 @@ func (v *View) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, e
 	for _, rows := range cql.GroupBy(batch.Puts, func(row *sinks.Row) string { return string(v.shape.EntityKey(row)) }) {
 		newest := write{row: rows[0]}
 		for _, row := range rows {
-			// Another partition has other replicas, whose daemons may have seen another group.
-			newest.moved = listPartition(row) || newest.moved
+			listPartition(row)
 			if row.Millis >= newest.row.Millis {
 				newest.row = row
 			}
@@ -50,22 +49,18 @@ func (v *View) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, e
 		writes = append(writes, newest)
 	}
 	var refusals []sinks.Refusal
-	if v.registry != nil && !batch.Resync {
-		if err := v.registry.Load(ctx, batch.Puts); err != nil {
+	if !batch.Resync {
+		var err error
+		if refusals, err = v.locateInRegistry(ctx, writes); err != nil {
 			return nil, err
 		}
-		writes = slices.DeleteFunc(writes, func(w write) bool {
-			var cause sinks.Cause
-			if w.row.Place, cause = v.registered(v.shape.EntityKey(w.row)); cause != "" {
-				refusals = append(refusals, sinks.Refusal{Row: w.row, Cause: cause})
-			}
-			return cause != ""
-		})
+		v.awaitConfirmation(writes)
+		writes = slices.DeleteFunc(writes, func(w write) bool { return w.row.Place == "" })
 	}
 	for _, row := range batch.Removals {
 		writes = append(writes, write{row: row, remove: true})
 	}
-	for i, w := range writes {
+	for _, w := range writes {
 		entry := resync.Entry{Entity: w.row.Entity, Slot: resync.Timeless, Place: w.row.Place}
 		if !w.remove {
 			entry.Expires = w.row.Expires
@@ -73,10 +68,7 @@ func (v *View) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, e
 		if batch.Resync {
 			entry.Stamp = w.row.Stamp
 		}
-		writes[i].moved = entries.Add(entry) || w.moved
-	}
-	if !batch.Resync {
-		v.awaitConfirmation(writes)
+		entries.Add(entry)
 	}
 	if err := entries.Record(ctx); err != nil {
 		return nil, err
@@ -84,6 +76,27 @@ func (v *View) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, e
 	groups := cql.GroupBy(writes, func(w write) string { return w.row.Place })
 	if err := cql.Write(ctx, v.env.Session, groups, func(b *cql.Batch, w write) { v.bind(b, w, batch.Resync) }); err != nil {
 		return nil, fmt.Errorf("write %s: %w", v.table, err)
+	}
+	return refusals, nil
+}
+
+// locateInRegistry is the part of Locate that may need a read.
+func (v *View) locateInRegistry(ctx context.Context, writes []write) (refusals []sinks.Refusal, err error) {
+	if v.registry == nil {
+		return nil, nil
+	}
+	rows := make([]*sinks.Row, len(writes))
+	for i, w := range writes {
+		rows[i] = w.row
+	}
+	if err := v.registry.Load(ctx, rows); err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		var cause sinks.Cause
+		if row.Place, cause = v.registered(v.shape.EntityKey(row)); cause != "" {
+			refusals = append(refusals, sinks.Refusal{Row: row, Cause: cause})
+		}
 	}
 	return refusals, nil
 }
@@ -120,8 +133,8 @@ func (v *View) awaitConfirmation(writes []write) {
 	for _, w := range writes {
 		entity := v.shape.EntityKey(w.row)
 		before, has := v.unconfirmed[string(entity)]
-		// Moves within a registry are found by watching it.
-		moved := before.moved || w.moved && v.registry == nil || has && before.group != w.row.Place
+		// Moves within a registry are found by watching it. Otherwise any daemon may have moved the entity.
+		moved := v.registry == nil || before.moved || has && before.group != w.row.Place
 		v.unconfirmed[string(entity)] = written{w.row.Place, w.row.Millis, v.Digest(w.row), moved}
 	}
 }
@@ -141,7 +154,10 @@ func (v *View) Confirm(ctx context.Context) ([]sinks.Row, error) {
 		var moved []*sinks.Subject
 		for i, subject := range subjects {
 			w := v.unconfirmed[entities[i]]
-			if subject.Found = []string{w.group}; w.moved {
+			if w.group != "" {
+				subject.Found = []string{w.group}
+			}
+			if w.moved {
 				moved = append(moved, subject)
 			}
 		}
@@ -168,6 +184,6 @@ func (v *View) took(entity string, held []sinks.Row) bool {
 			return false
 		}
 	}
-	return len(held) == 1 && held[0].Place == w.group &&
+	return w.group == "" && len(held) == 0 || len(held) == 1 && held[0].Place == w.group &&
 		(held[0].Millis > w.millis || held[0].Millis == w.millis && v.Digest(&held[0]) == w.digest)
 }

@@ -139,8 +139,8 @@ type Entries struct {
 // Entries starts a collection.
 func (l *Ledger) Entries() *Entries { return &Entries{ledger: l, last: map[uint64]recent{}} }
 
-// Add lists an entry, unless it is known to be there, and reports whether it was news.
-func (e *Entries) Add(entry Entry) bool {
+// Add lists an entry, unless it is known to be there.
+func (e *Entries) Add(entry Entry) {
 	last, touched := e.last[entry.Entity]
 	if !touched {
 		e.ledger.mu.Lock()
@@ -164,7 +164,6 @@ func (e *Entries) Add(entry Entry) bool {
 	if last != before {
 		e.last[entry.Entity] = last
 	}
-	return last != before
 }
 
 // Record writes the entries.

@@ -189,8 +189,10 @@ func (r *Resyncer) write(ctx context.Context, tasks []*task) ([]*task, error) {
 		var atLeast int64
 		if t.wrote != nil && t.wrote.version == now.version {
 			// The write did not show, so something that cannot be read, such as a delete by hand, hides it.
-			t.repeats++
 			atLeast = time.Now().UnixMicro()
+			if t.repeats++; t.repeats > 1 {
+				atLeast += sinks.MaxAheadMillis * 1000 // or an expired ping from a clock that was ahead
+			}
 		}
 		stamp := r.view.Stamp(&t.Subject, t.want, atLeast)
 		if t.want != nil {
