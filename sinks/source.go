@@ -30,6 +30,11 @@ type Source struct {
 	KeyColumns int
 	// Lat and Lon are nil for a source with no position.
 	Lat, Lon *schema.Column
+	// Bucket and Calendar are nil unless the config describes the source's bucket.
+	Bucket   *schema.Column
+	Calendar *Calendar
+	// Derived is set for a view that does not store the bucket, which follows from the event time.
+	Derived bool
 }
 
 // ResolveSource checks a source against the schema, and names what is not supported.
@@ -39,7 +44,7 @@ func ResolveSource(cfg config.Source, catalog *schema.Catalog) (*Source, error) 
 		return nil, cfg.Errorf("%w: %s", ErrNoSource, suggestTable(cfg.Table, catalog))
 	}
 	s := &Source{Config: cfg, Table: table, Time: len(table.PartitionKey), KeyColumns: len(table.PartitionKey) + len(table.Clustering)}
-	if err := errors.Join(s.resolveEntity(), s.resolveTime(), s.resolvePosition(), s.checkKey()); err != nil {
+	if err := errors.Join(s.resolveEntity(), s.resolveTime(), s.resolvePosition(), s.resolveBucket(), s.checkKey()); err != nil {
 		return nil, cfg.Errorf("%w", err)
 	}
 	return s, nil

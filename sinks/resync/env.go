@@ -5,6 +5,7 @@
 package resync
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,6 +37,9 @@ type Env struct {
 	Stored *sinks.Definition
 	// OnTable, if set, is told of each table that PlanTables is given.
 	OnTable func(cql.Table)
+
+	// formerSource names the table that the view was set up on, after a cutover.
+	formerSource string
 }
 
 // Columns resolves a `columns` option against a table. Without the option it
@@ -96,7 +100,7 @@ const maxRetention = 10 * 365 * 24 * time.Hour
 func (e *Env) Definition(columns []*schema.Column) sinks.Definition {
 	d := sinks.Definition{Columns: map[string]string{}, Fixed: map[string]string{
 		"kind":      e.View.Kind,
-		"source":    e.Source.Table.String(),
+		"source":    cmp.Or(e.formerSource, e.Source.Table.String()),
 		"entity":    cql.Names(e.Source.EntityColumns()),
 		"time":      e.Source.TimeColumn().Name,
 		"retention": e.View.Retention.String(),

@@ -63,6 +63,30 @@ func (e *Env) ReadRecord(ctx context.Context) (*Record, error) {
 	return record, nil
 }
 
+// Inherit lets a view go on, with its rows, from a source that is a history
+// view of the table that it was set up on. Call it before the view is built.
+func (e *Env) Inherit(ctx context.Context, record *Record) error {
+	if record == nil || record.Fixed["source"] == e.Source.Table.String() {
+		return nil
+	}
+	var history map[string]string
+	err := e.Session.Select(ctx, cql.Query{Text: "SELECT definition FROM " + e.records().String()}, func(row [][]byte) error {
+		var other sinks.Definition
+		if json.Unmarshal(row[0], &other) == nil && other.Fixed["table"] == e.Source.Table.String() && other.Fixed["source"] == record.Fixed["source"] {
+			history = other.Fixed
+		}
+		return nil
+	})
+	if err != nil || history == nil {
+		return err
+	}
+	if e.Source.Calendar == nil || e.Source.Calendar.String() != history["bucket"] {
+		return e.View.Errorf("its new source %s needs the `bucket:` block that it had as a history view (%s)", e.Source.Table, history["bucket"])
+	}
+	e.formerSource, e.Source.Derived = record.Fixed["source"], true
+	return nil
+}
+
 func (e *Env) nameArg() [][]byte { return [][]byte{cql.Text(e.View.Name)} }
 
 func (e *Env) updateRecord(ctx context.Context, clause string, args ...[]byte) error {
