@@ -35,12 +35,13 @@ type Summary struct {
 
 // Explanation is what a query touched. Of a very large one, the lists hold the first part.
 type Explanation struct {
-	Milliseconds   float64  `json:"elapsed_ms"`
-	RowsRead       int64    `json:"rows_read"`
-	PartitionCount int      `json:"partitions_read"`
-	Partitions     []string `json:"partitions,omitempty"`
-	Cells          []Cell   `json:"cells,omitempty"`
-	Indices        []string `json:"indices,omitempty"`
+	Milliseconds   float64     `json:"elapsed_ms"`
+	RowsRead       int64       `json:"rows_read"`
+	PartitionCount int         `json:"partitions_read"`
+	Partitions     []string    `json:"partitions,omitempty"`
+	Box            *[4]float64 `json:"bbox,omitempty"`
+	Cells          []Cell      `json:"cells,omitempty"`
+	Indices        []string    `json:"indices,omitempty"`
 }
 
 // Cell is a geohash cell, with its outline in the order of a bbox.
@@ -242,10 +243,15 @@ func (q *run) explain(elapsed time.Duration) *Explanation {
 		Milliseconds: float64(elapsed.Microseconds()) / 1000, RowsRead: q.read, PartitionCount: q.trace.PartitionCount,
 		Partitions: slices.Sorted(slices.Values(q.trace.Partitions)), Indices: slices.Sorted(maps.Keys(q.trace.Indices)),
 	}
+	if q.Kind == Box {
+		e.Box = new(edges(q.box))
+	}
 	for _, cell := range slices.Sorted(maps.Keys(q.trace.Cells)) {
 		if box, err := geo.CellBox(cell); err == nil {
-			e.Cells = append(e.Cells, Cell{cell, [4]float64{box.West, box.South, box.East, box.North}})
+			e.Cells = append(e.Cells, Cell{cell, edges(box)})
 		}
 	}
 	return e
 }
+
+func edges(box geo.Box) [4]float64 { return [4]float64{box.West, box.South, box.East, box.North} }

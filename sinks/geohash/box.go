@@ -20,7 +20,7 @@ func (v *View) Box(ctx context.Context, box geo.Box, read sinks.Read) error {
 		if len(after.Place) != v.precision {
 			return fmt.Errorf("the cursor names cell %.20q, which is not of this view: start again without it", after.Place)
 		}
-		cells.resume = &stop{after.Place, resync.Slot(after.Millis)}
+		cells.resume = new(stopOf(after))
 	}
 	plan := func(ctx context.Context, start func(sinks.Fetch) error) error {
 		return cells.run(ctx, func(at stop) error {
@@ -36,8 +36,7 @@ func (v *View) Box(ctx context.Context, box geo.Box, read sinks.Read) error {
 
 // fetch reads a stop's rows that are in the window and, if after is set, past it.
 func (v *View) fetch(at stop, window sinks.Span, after *sinks.Row, trace *sinks.Trace) sinks.Fetch {
-	begins := int64(at.slot) * resync.SlotMillis
-	window.From, window.To = max(window.From, begins), min(window.To, begins+resync.SlotMillis-1)
+	window.From, window.To = max(window.From, at.begins()), min(window.To, at.begins()+resync.SlotMillis-1)
 	if after != nil {
 		window.From = max(window.From, after.Millis)
 	}

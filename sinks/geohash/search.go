@@ -8,6 +8,7 @@ import (
 
 	"github.com/geotail/geotail/geo"
 	"github.com/geotail/geotail/internal/cql"
+	"github.com/geotail/geotail/sinks"
 	"github.com/geotail/geotail/sinks/resync"
 )
 
@@ -19,6 +20,10 @@ type stop struct {
 	cell string
 	slot int32
 }
+
+func stopOf(row *sinks.Row) stop { return stop{row.Place, resync.Slot(row.Millis)} }
+
+func (s stop) begins() int64 { return int64(s.slot) * resync.SlotMillis }
 
 // search finds a box's stops in the cell index. They come by period, then by
 // area, then by slot and cell. An area is a region or a shorter stretch of the
@@ -38,14 +43,20 @@ func (s *search) run(ctx context.Context, visit func(stop) error) error {
 	for s.areaLength = regionLength; s.areaLength < s.precision && s.box.CellCount(s.areaLength+1) <= maxAreas; {
 		s.areaLength++
 	}
-	return s.regions(ctx, func(period int32, region string) error {
-		for _, area := range s.areasIn(region) {
-			if err := s.stopsIn(ctx, period, area, visit); err != nil {
-				return err
+	plan := func(ctx context.Context, start func(sinks.Fetch) error) error {
+		return s.regions(ctx, func(period int32, region string) error {
+			for _, area := range s.areasIn(region) {
+				err := start(func(ctx context.Context, visit func(sinks.Row) error) error {
+					return s.stopsIn(ctx, period, area, func(at stop) error { return visit(sinks.Row{Place: at.cell, Millis: at.begins()}) })
+				})
+				if err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	return sinks.InOrder(ctx, maxAreas, plan, func(row sinks.Row) error { return visit(stopOf(&row)) })
 }
 
 // regions visits the box's regions in each period in which they may hold rows.
