@@ -162,14 +162,21 @@ func (s *Site) Wanted(ctx context.Context, d Declared) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	record, err := env.ReadRecord(ctx)
+	if err == nil {
+		err = env.Inherit(ctx, record)
+	}
+	if _, located := errors.AsType[*config.Error](err); located {
+		err = misconfigured{err}
+	}
+	if err != nil {
+		return nil, err
+	}
 	view, err := build(env)
 	if err != nil {
 		return nil, err
 	}
-	if view.Record, err = env.ReadRecord(ctx); err != nil {
-		return nil, err
-	}
-	if view.Record != nil {
+	if view.Record = record; record != nil {
 		if err := view.Record.Check(view.Definition()); err != nil {
 			return nil, misconfigured{d.View.Errorf("%w", err)}
 		}
