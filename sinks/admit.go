@@ -16,6 +16,7 @@ const (
 	BadTime      Cause = "bad_time"
 	ClockAhead   Cause = "clock_ahead"
 	TooLarge     Cause = "too_large"
+	Misfiled     Cause = "misfiled"
 	Rejected     Cause = "rejected"
 	Stuck        Cause = "stuck"
 )
@@ -28,6 +29,7 @@ var remedies = map[Cause]string{
 	BadTime:    "the event time is empty or before the year 1",
 	ClockAhead: "the event time is over 5 minutes ahead; the row is delivered when it is due",
 	TooLarge:   "the row is over 8 MiB",
+	Misfiled:   "the bucket column does not hold what the source's `bucket:` block gives for the event time",
 	Stuck:      "the view holds a write or a delete stamped in the future, which hides ours; rebuild the view under a new name",
 }
 
@@ -57,6 +59,8 @@ func Admit(view View, row *Row, nowMillis int64) Cause {
 		return ClockAhead
 	case row.Size() > maxRowBytes:
 		return TooLarge
+	case view.Shape().Misfiled(row):
+		return Misfiled
 	}
 	if retention := view.Shape().Retention; retention > 0 {
 		if end := max((row.Millis+retention.Milliseconds())/1000, 1); row.Expires == 0 || end < row.Expires {

@@ -45,12 +45,14 @@ func newClient(cfg config.Elasticsearch) (*client, error) {
 	connections := http.DefaultTransport.(*http.Transport).Clone()
 	connections.TLSClientConfig, connections.MaxIdleConnsPerHost = tlsConfig, 16
 	connections.DisableCompression = true // it would cost both sides more than it saves on a LAN
-	transport, err := elastictransport.New(elastictransport.Config{
-		URLs: addresses, Username: cfg.Username, Password: cfg.Password.Reveal(), APIKey: cfg.APIKey.Reveal(),
-		Transport: connections,
-		// Its retries have no pause, so they only serve to reach another address.
-		DisableRetry: len(addresses) == 1, MaxRetries: len(addresses) - 1,
-	})
+	// Its retries have no pause, so they only serve to reach another address.
+	retries := elastictransport.WithMaxRetries(len(addresses) - 1)
+	if len(addresses) == 1 {
+		retries = elastictransport.WithDisableRetry()
+	}
+	transport, err := elastictransport.NewClient(
+		elastictransport.WithURLs(addresses...), elastictransport.WithTransport(connections), retries,
+		elastictransport.WithBasicAuth(cfg.Username, cfg.Password.Reveal()), elastictransport.WithAPIKey(cfg.APIKey.Reveal()))
 	return &client{transport}, err
 }
 

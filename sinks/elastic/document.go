@@ -30,7 +30,7 @@ func (v *View) appendID(dst []byte, row *sinks.Row) []byte {
 	)
 	id := binary.BigEndian.AppendUint64(buffer[:0], uint64(row.Millis))
 	for i, value := range row.Values(values[:0], v.shape.KeyColumns) {
-		if v.shape.Columns[i].Type.Kind != schema.Timestamp || i != v.shape.Time {
+		if implied := i == v.shape.Time && v.shape.Columns[i].Type.Kind == schema.Timestamp || v.shape.Derives(i); !implied {
 			id = append(binary.AppendUvarint(id, uint64(len(value))), value...)
 		}
 	}
@@ -92,6 +92,9 @@ func (v *View) appendDocument(dst []byte, row *sinks.Row) []byte {
 	dst = append(dst, '{')
 	var lat, lon []byte
 	for i, column := range v.shape.Columns {
+		if v.shape.Derives(i) {
+			continue
+		}
 		start := len(dst) + len(v.fields[i])
 		switch dst = v.appendFields(dst, v.shape.Columns[i:], v.fields[i:], values[i:i+1]); column {
 		case v.shape.Lat:
@@ -203,7 +206,7 @@ func (v *View) row(doc document) (row sinks.Row, live bool) {
 	if lat := v.shape.Index(v.shape.Lat); lat >= 0 && !v.locationAgrees(location, doc.source) {
 		values[lat] = nil
 	}
-	row = v.shape.Pack(values)
+	row = v.shape.PackStored(values)
 	row.Stamp, row.Expires, row.Place = doc.version, expires, v.index(row.Millis)
 	var id [128]byte
 	if doc.index != row.Place || doc.id != string(v.appendID(id[:0], &row)) {

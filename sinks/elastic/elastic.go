@@ -142,7 +142,7 @@ func (v *View) checkField(name string) error {
 // Definition implements sinks.Setup. Registry columns are no part of it: they are as of indexing.
 func (v *View) Definition() sinks.Definition {
 	definition := v.env.Definition(v.shape.Regular())
-	definition.Fixed["key"] = cql.Names(v.shape.Columns[:v.shape.KeyColumns])
+	definition.Fixed["key"] = cql.Names(v.shape.StoredKey())
 	definition.Fixed["index_per"] = v.options.IndexPer
 	if v.shape.Lat != nil {
 		definition.Fixed["position"] = v.shape.Lat.Name + ", " + v.shape.Lon.Name

@@ -133,7 +133,7 @@ func (v *View) spanQuery(span sinks.Span) string {
 	if span.Of != nil {
 		for i, value := range span.Of.Values(nil, v.shape.Time) {
 			// An empty number or a NaN has no term. The rows are filtered again anyway.
-			if spelled := appendValue(nil, v.shape.Columns[i].Type, value); len(value) > 0 && string(spelled) != "null" {
+			if spelled := appendValue(nil, v.shape.Columns[i].Type, value); len(value) > 0 && string(spelled) != "null" && !v.shape.Derives(i) {
 				filters = append(filters, fmt.Sprintf(`{"term":{%s%s}}`, v.fields[i], spelled))
 			}
 		}

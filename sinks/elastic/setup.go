@@ -64,7 +64,9 @@ func (v *View) properties() map[string]field {
 		properties[v.options.LocationAs] = field{Type: "geo_point"}
 	}
 	for i, column := range v.columns() {
-		properties[column.Name] = v.fieldOf(column, i < v.shape.KeyColumns)
+		if !v.shape.Derives(i) {
+			properties[column.Name] = v.fieldOf(column, i < v.shape.KeyColumns)
+		}
 	}
 	return properties
 }

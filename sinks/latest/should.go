@@ -110,6 +110,7 @@ func (v *View) listPartitions(ctx context.Context, searches []*search, all bool)
 		}
 	}
 	return v.ledger.Read(ctx, stretches, func(entry resync.Entry) {
+		entry.Place = string(v.shape.SavedPartition([]byte(entry.Place), int64(entry.Slot)*resync.SlotMillis))
 		partition := v.shape.Row([]byte(entry.Place))
 		for _, s := range byEntity[entry.Entity] {
 			if bytes.Equal(v.shape.EntityKey(&partition), v.shape.EntityKey(&s.subject.Key)) {

@@ -135,7 +135,11 @@ func (v *View) awaitConfirmation(writes []write) {
 		before, has := v.unconfirmed[string(entity)]
 		// Moves within a registry are found by watching it. Otherwise any daemon may have moved the entity.
 		moved := v.registry == nil || before.moved || has && before.group != w.row.Place
-		v.unconfirmed[string(entity)] = written{w.row.Place, w.row.Millis, v.Digest(w.row), moved}
+		later := written{w.row.Place, w.row.Millis, v.Digest(w.row), moved}
+		if has && before.millis > later.millis { // a row that waited for a receipt
+			later = written{before.group, before.millis, before.digest, moved}
+		}
+		v.unconfirmed[string(entity)] = later
 	}
 }
 

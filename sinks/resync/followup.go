@@ -2,10 +2,15 @@ package resync
 
 import (
 	"bytes"
+	"context"
 	"math/bits"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/geotail/geotail/internal/cql"
 	"github.com/geotail/geotail/internal/status"
+	"github.com/geotail/geotail/schema"
 	"github.com/geotail/geotail/sinks"
 )
 
@@ -126,6 +131,33 @@ func (r *Resyncer) Resolve(row *sinks.Row) {
 	if r.Letters != nil && r.Letters.Any(r.env.View.Name) {
 		r.Letters.Resolve(r.env.View.Name, r.shape.KeyJSON(row))
 	}
+}
+
+// resolveGone takes off the list the dead letters that the source no longer has, of those that
+// a delete of many rows may have taken. The view never held them, so nothing else would.
+func (r *Resyncer) resolveGone(ctx context.Context, mayBeGone func(*sinks.Row) bool) error {
+	if r.Letters == nil {
+		return nil
+	}
+	var listed []*sinks.Subject
+	for _, key := range r.Letters.Keys(r.env.View.Name) {
+		fields, values := gjson.ParseBytes(key).Map(), make([][]byte, r.shape.KeyColumns)
+		for i, column := range r.shape.Columns[:len(values)] {
+			values[i], _ = schema.ParseJSON(column.Type, []byte(fields[column.Name].Raw)) // a key that was cut short stays listed
+		}
+		if row := r.shape.Pack(values); sinks.Addressable(values) && mayBeGone(&row) {
+			listed = append(listed, &sinks.Subject{Key: row})
+		}
+	}
+	if err := r.source.Should(ctx, listed, cql.LocalQuorum); err != nil {
+		return err
+	}
+	for _, subject := range listed {
+		if subject.Source == nil {
+			r.Resolve(&subject.Key)
+		}
+	}
+	return nil
 }
 
 // SetAside counts and lists a row that the view cannot hold. Outside a daemon

@@ -75,6 +75,9 @@ func (r *Resyncer) applySpans(ctx context.Context, deletes []Claim) error {
 		partition := string(r.shape.Partition(&claim.Row))
 		byPartition[partition] = append(byPartition[partition], claim)
 	}
+	if err := r.resolveGone(ctx, sinks.Covered(r.shape.Source, spans)); err != nil || r.shape.Newest {
+		return err
+	}
 	batches := r.batches(ctx, r.settleWork)
 	err := r.view.Scan(ctx, spans, func(held sinks.Row) error {
 		for _, claim := range byPartition[string(r.shape.Partition(&held))] {

@@ -144,6 +144,9 @@ func (s *Survey) Mend(ctx context.Context) error {
 			return s.suspect(&row) || sinks.Admit(r.view, &row, time.Now().UnixMilli()).DeadLetter(), floor.cover(reading)
 		}, r.settleWork)
 	}
+	if err == nil {
+		err = r.resolveGone(ctx, func(*sinks.Row) bool { return true })
+	}
 	if err != nil || s.sweep.Tokens != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (r *Resyncer) Remind(ctx context.Context, reminders []Reminder) error {
 func (r *Resyncer) DoDue(ctx context.Context, after, through int64, ours func(*sinks.Row) bool) error {
 	batches := r.batches(ctx, r.settleWork)
 	err := r.readTodo(ctx, "everywhere, source_key", after, through, func(values [][]byte) error {
-		if row := r.shape.Row(slices.Clone(values[1])); ours(&row) {
+		if row := r.shape.SavedKey(slices.Clone(values[1])); ours(&row) {
 			t := batches.work.task(&row)
 			t.everywhere = t.everywhere || values[0][0] != 0
 		}

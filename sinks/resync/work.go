@@ -63,7 +63,7 @@ type Work struct {
 	shape *sinks.Shape
 	tasks []*task
 	byID  map[string]*task
-	// spans are deletes whose rows have yet to be looked up in the view.
+	// spans are the deletes of many rows.
 	spans []Claim
 	bytes int
 }
@@ -115,10 +115,11 @@ func (w *Work) task(row *sinks.Row) *task {
 
 // Claim adds the subject of a change in the log.
 func (w *Work) Claim(claim Claim) {
-	if claim.Span != nil && !w.shape.Newest {
+	if claim.Span != nil {
 		w.bytes += 4 * claim.Size()
-		w.spans = append(w.spans, claim)
-		return
+		if w.spans = append(w.spans, claim); !w.shape.Newest {
+			return // its subjects have yet to be looked up in the view
+		}
 	}
 	t := w.task(&claim.Row)
 	t.claims, t.force, t.Written = append(t.claims, claim), true, max(t.Written, claim.Stamp)
