@@ -73,7 +73,8 @@ func (e *StatusError) Error() string {
 }
 
 func statusError(status int, cause gjson.Result) *StatusError {
-	reason := cause.Get("reason").String()
+	// A long value would crowd out what is wrong with it.
+	reason, _, _ := strings.Cut(cause.Get("reason").String(), ". Preview of field's value")
 	if deeper := cause.Get("caused_by.reason"); deeper.Exists() {
 		reason += ": " + deeper.String()
 	}

@@ -62,6 +62,11 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 	}
 }
 
+// PeakMemory is the most resident bytes that a process had, once it has ended.
+func (p *Process) PeakMemory() int64 {
+	return p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+}
+
 // Daemon returns the daemon last started, or nil.
 func (s *Site) Daemon() *Process {
 	s.mu.Lock()

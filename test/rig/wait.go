@@ -8,7 +8,7 @@ import (
 )
 
 // Patience bounds a wait whose context has no deadline.
-const Patience = time.Minute
+var Patience = time.Minute
 
 // Eventually repeats check until it returns nil, and otherwise returns its last error.
 // A slow check is repeated less often, so that it leaves the machine to what it waits for.
