@@ -33,6 +33,10 @@ type Daemon struct {
 	feeders  []*feeder
 	checks   checks
 	watch    watch
+
+	// The store waits for proof that cdc_raw is this node's, which takes CQL. A joining node
+	// fills cdc_raw long before it has that, so then the store goes ahead until told to stop.
+	skipProof, stopStore context.CancelFunc
 }
 
 // New takes the state directory. Call Run or Once, then Close.
@@ -147,9 +151,12 @@ func (d *Daemon) begin(ctx context.Context) *background {
 		d.Board.KeepSaved(saving, d.Config.StateDir, saveInterval, logFailure)
 	})
 	b.run(d.timeline.Run)
-	b.run(func(ctx context.Context) {
-		if d.awaitOwnLog(ctx) == nil {
-			d.logOnce("cannot follow cdc_raw")(d.store.Run(ctx))
+	storing, stopStore := context.WithCancel(lasting)
+	proving, skipProof := context.WithCancel(storing)
+	d.stopStore, d.skipProof = stopStore, skipProof
+	b.run(func(context.Context) {
+		if err := d.awaitOwnLog(proving); (err == nil || proving.Err() != nil) && storing.Err() == nil {
+			d.logOnce("cannot follow cdc_raw")(d.store.Run(storing))
 		}
 	})
 	b.end = func() {
@@ -187,6 +194,7 @@ func (d *Daemon) awaitCassandra(ctx context.Context) error {
 		}
 		logFailure(err)
 		d.Board.SetState(status.WaitingForCassandra, err)
+		d.skipProof()
 		deliver.Sleep(ctx, connectInterval)
 	}
 	return ctx.Err()
