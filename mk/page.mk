@@ -9,7 +9,9 @@ $(PAGE_TOOLS): internal/server/package-lock.json
 	npm --prefix internal/server ci --ignore-scripts --no-audit --no-fund
 
 screenshot: ## Take docs/page.png again, in Chromium against real servers
-	go test -tags servers -count 1 -run '^TestPageShowsTheFleet$$' ./test/query -screenshots $(CURDIR)/docs
+	mkdir -p bin/screenshots
+	go test -tags servers -count 1 -run '^TestPageShowsTheFleet$$' ./test/query -screenshots $(CURDIR)/bin/screenshots
+	cp bin/screenshots/page.png docs/page.png
 
 bench-query: ## Time boxes beside ALLOW FILTERING and SAI indexes, and a depot (BENCH_FLAGS='-pings 100000')
 	go run ./test/bench/query $(BENCH_FLAGS)

@@ -38,6 +38,6 @@ func (s *Site) ListenQueries() (*server.Server, error) {
 		Ready: func(ctx context.Context) error {
 			return s.Session.Exec(ctx, cql.Query{Text: "SELECT key FROM system.local", Consistency: cql.LocalOne})
 		},
-		Daemons: func(context.Context) (status.Cluster, error) { return status.NewCluster(nil, time.Now(), 0), nil },
+		Daemons: s.Cluster,
 	})
 }
