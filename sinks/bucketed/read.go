@@ -1,221 +1,282 @@
 package bucketed
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
-	"strings"
-	"sync"
+	"time"
 
 	"github.com/geotail/geotail/internal/cql"
 	"github.com/geotail/geotail/schema"
 	"github.com/geotail/geotail/sinks"
-	"github.com/geotail/geotail/sinks/resync"
 )
 
-// row is the inverse of bind, for what t.columns selects.
-func (t *Table) row(in partition, selected [][]byte, askedAt int64) sinks.Row {
-	var buffer [16][]byte
-	values := append(buffer[:0], selected[:len(t.order)]...)
-	for at, i := range t.order {
-		values[i] = selected[at]
-	}
-	row := t.shape.Pack(values)
-	row.Stamp, row.Expires = resync.Lifetime(selected[len(t.order):], askedAt)
-	row.Place = t.place(in, &row)
-	return row
-}
+const (
+	pageRows = 5000
+	// timedPageRows keeps the daemon's own reads small.
+	timedPageRows = 1000
+	// A read asks for firstAhead partitions at once, and for more while they hold little.
+	firstAhead, maxAhead = 2, 32
+)
 
-// read visits the rows of one partition that meet a restriction on the clustering columns.
-func (t *Table) read(ctx context.Context, in partition, restriction string, args [][]byte, visit func(sinks.Row) error) error {
-	var askedAt int64
-	query := cql.Query{
-		Text:    fmt.Sprintf("SELECT %s FROM %s WHERE %s AND %s", t.columns, t.data, cql.Equal(t.data.Pointers()[:partitionColumns]), restriction),
-		Args:    append([][]byte{cql.Text(in.key), cql.BigInt(in.bucket), cql.Int(in.shard)}, args...),
-		AskedAt: &askedAt, PageSize: 1000,
-	}
-	return t.env.Session.Select(ctx, query, func(selected [][]byte) error { return visit(t.row(in, selected, askedAt)) })
-}
+var (
+	errMoved  = errors.New("the plan changed during the read")
+	errEnough = errors.New("no more rows are needed")
+)
 
-// Holds implements sinks.Lister.
-func (t *Table) Holds(ctx context.Context, subjects []*sinks.Subject) error {
-	type spot struct {
-		entity uint64
-		slot   int32
-		tag    string
-	}
-	type listing struct {
-		places []string
-		stamp  int64
-	}
-	listings := map[spot]*listing{}
-	of := make([]*listing, len(subjects))
-	var stretches []resync.Stretch
-	for i, subject := range subjects {
-		at := spot{subject.Key.Entity, resync.Slot(subject.Key.Millis), t.sourceTag(&subject.Key)}
-		if listings[at] == nil {
-			listings[at] = &listing{}
-			stretches = append(stretches, resync.At(at.entity, at.slot))
-		}
-		of[i] = listings[at]
-	}
-	err := t.ledger.Read(ctx, stretches, func(entry resync.Entry) {
-		if len(entry.Place) < tagBytes {
-			return
-		}
-		if listed := listings[spot{entry.Entity, entry.Slot, entry.Place[:tagBytes]}]; listed != nil {
-			listed.places, listed.stamp = append(listed.places, entry.Place[tagBytes:]), max(listed.stamp, entry.Stamp)
-		}
-	})
-	if err != nil {
-		return err
-	}
-
-	var lookups []lookup
-	for i, subject := range subjects {
-		subject.Stamp = of[i].stamp
-		first := len(lookups)
-		for _, place := range slices.Concat(of[i].places, subject.Found) {
-			if next := (lookup{subject, t.partition(place, resync.Slot(subject.Key.Millis))}); !slices.Contains(lookups[first:], next) {
-				lookups = append(lookups, next)
-			}
-		}
-	}
-	var holding sync.Mutex
-	partitions := cql.GroupBy(lookups, func(l lookup) partition { return l.in })
-	return cql.Each(ctx, cql.Chunks(partitions, cql.MaxIn), func(ctx context.Context, lookups []lookup) error {
-		return t.lookUp(ctx, lookups, &holding)
-	})
-}
-
-type lookup struct {
-	subject *sinks.Subject
-	in      partition
-}
-
-// lookUp reads some subjects from one partition, in one query.
-func (t *Table) lookUp(ctx context.Context, lookups []lookup, holding *sync.Mutex) error {
-	first := &lookups[0].subject.Key
-	byKey := make(map[string]*sinks.Subject, len(lookups))
-	times := make([][]byte, len(lookups))
-	oneEntity := true
-	for i, l := range lookups {
-		byKey[string(t.shape.Key(&l.subject.Key))], times[i] = l.subject, l.subject.Key.Value(t.shape.Time)
-		oneEntity = oneEntity && bytes.Equal(t.shape.EntityKey(&l.subject.Key), t.shape.EntityKey(first))
-	}
-	restriction, args := schema.Quote(t.shape.TimeColumn().Name)+" IN ?", [][]byte{cql.List(times)}
-	if oneEntity {
-		restriction += " AND " + cql.Equal(t.shape.EntityColumns())
-		args = append(args, t.shape.EntityValues(t.shape.EntityKey(first))...)
-	}
-	return t.read(ctx, lookups[0].in, restriction, args, func(held sinks.Row) error {
-		if subject := byKey[string(t.shape.Key(&held))]; subject != nil {
-			holding.Lock()
-			defer holding.Unlock()
-			subject.Held = append(subject.Held, held)
-		}
-		return nil
-	})
+// reading is a read of one key.
+type reading struct {
+	sinks.Read
+	key        string
+	descending bool
+	// timed asks for each row's Stamp and Expires.
+	timed bool
+	level cql.Consistency
+	// counts is nil for the rules that readers use.
+	counts choice
+	// finder is nil if every partition in the window is to be read.
+	finder *finder
 }
 
 // Read visits one key's rows in a bounded window, in the order of Compare.
 func (t *Table) Read(ctx context.Context, key string, window sinks.Span, trace *sinks.Trace, visit func(sinks.Row) error) error {
-	for slot := resync.Slot(window.From); slot <= resync.Slot(window.To); slot++ {
-		in := t.partition(key, slot)
-		trace.Partition(fmt.Sprint(in))
-		if err := t.readWindow(ctx, in, window, visit); err != nil {
+	return t.read(ctx, reading{key: key, Read: sinks.Read{Window: t.retained(window), Trace: trace, Visit: visit}})
+}
+
+// retained keeps a read away from rows that have expired, which Cassandra counts as tombstones.
+func (s *store) retained(window sinks.Span) sinks.Span {
+	if s.shape.Retention > 0 {
+		window.From = max(window.From, time.Now().Add(-s.shape.Retention).UnixMilli())
+	}
+	return window
+}
+
+// read goes on from its last row whenever the key's layout changes under it.
+func (s *store) read(ctx context.Context, r reading) error {
+	if r.counts == nil {
+		r.counts = forReaders
+	}
+	r.Window = sinks.Span{From: inTime(r.Window.From), To: inTime(r.Window.To)}
+	var last sinks.Row
+	visit, visited := r.Visit, 0
+	r.Visit = func(row sinks.Row) error {
+		last = row
+		if err := visit(row); err != nil {
+			return err
+		}
+		if visited++; visited == r.Limit {
+			return errEnough
+		}
+		return nil
+	}
+	for {
+		if visited > 0 {
+			r.After = new(last)
+		}
+		if r.After != nil {
+			r.resumeAt(r.After.Millis)
+		}
+		l, err := s.layout(ctx, r.key)
+		if err == nil {
+			err = s.walk(ctx, r, &l)
+		}
+		if r.Limit > 0 && visited == r.Limit && errors.Is(err, errEnough) {
+			return nil
+		}
+		if !errors.Is(err, errMoved) {
+			return err
+		}
+	}
+}
+
+// resumeAt takes out of the window what comes before an event time.
+func (r *reading) resumeAt(millis int64) {
+	if r.descending {
+		r.Window.To = min(r.Window.To, millis)
+	} else {
+		r.Window.From = max(r.Window.From, millis)
+	}
+}
+
+// pass takes a span out of the window, with all that comes before it.
+func (r *reading) pass(span sinks.Span) {
+	if r.descending {
+		r.resumeAt(span.From - 1)
+	} else {
+		r.resumeAt(span.To + 1)
+	}
+}
+
+// edge is the first event time in the window.
+func (r *reading) edge() int64 {
+	if r.descending {
+		return r.Window.To
+	}
+	return r.Window.From
+}
+
+// walk reads the window's pieces in rounds.
+func (s *store) walk(ctx context.Context, r reading, l *layout) error {
+	for ahead := firstAhead; ; {
+		pieces, err := r.take(ctx, l, ahead)
+		if err != nil || len(pieces) == 0 {
+			return err
+		}
+		rows := 0
+		visit := func(row sinks.Row) error {
+			rows++
+			return r.Visit(row)
+		}
+		if len(pieces) == 1 {
+			err = s.readPiece(ctx, &r, l, pieces[0], visit)
+		} else {
+			err = sinks.InOrder(ctx, len(pieces), func(_ context.Context, start func(sinks.Fetch) error) error {
+				for _, p := range pieces {
+					err := start(func(ctx context.Context, visit func(sinks.Row) error) error { return s.readPiece(ctx, &r, l, p, visit) })
+					if err != nil {
+						return err
+					}
+				}
+				return nil
+			}, visit)
+		}
+		if err != nil {
+			return err
+		}
+		if rows < pageRows {
+			ahead = min(4*ahead, maxAhead)
+		} else {
+			ahead = max(ahead/2, firstAhead)
+		}
+	}
+}
+
+// take removes up to n pieces from the window.
+func (r *reading) take(ctx context.Context, l *layout, n int) (pieces []piece, err error) {
+	for len(pieces) < n && r.Window.From <= r.Window.To {
+		p := l.piece(r.edge(), r.counts)
+		if r.finder != nil && !r.finder.sure(p) {
+			if len(pieces) > 0 && n == firstAhead {
+				break // those in hand may be enough
+			}
+			millis, found, err := r.finder.next(ctx, r, p)
+			if err != nil || !found {
+				return pieces, err
+			}
+			p = l.piece(millis, r.counts)
+		}
+		if clipped := p.within(r.Window); clipped.from <= clipped.to {
+			pieces = append(pieces, clipped)
+		}
+		r.pass(p.span())
+	}
+	return pieces, nil
+}
+
+// readPiece merges a piece's shards.
+func (s *store) readPiece(ctx context.Context, r *reading, l *layout, p piece, visit func(sinks.Row) error) error {
+	if p.shards == 1 {
+		return s.readShard(ctx, r, l, p, visit)
+	}
+	type stream struct {
+		row  sinks.Row
+		next func() (sinks.Row, bool)
+		err  error
+	}
+	var open []*stream
+	advance := func(from *stream) error {
+		var more bool
+		if from.row, more = from.next(); more {
+			i, _ := slices.BinarySearchFunc(open, from, func(a, b *stream) int { return s.compareAs(r, &a.row, &b.row) })
+			open = slices.Insert(open, i, from)
+		}
+		return from.err
+	}
+	for i := range p.shards {
+		shard, from := p, &stream{}
+		shard.shard += i
+		next, stop := iter.Pull(func(yield func(sinks.Row) bool) {
+			from.err = s.readShard(ctx, r, l, shard, func(row sinks.Row) error {
+				if !yield(row) {
+					return errEnough
+				}
+				return nil
+			})
+		})
+		defer stop()
+		from.next = next
+		if err := advance(from); err != nil {
+			return err
+		}
+	}
+	for len(open) > 0 {
+		first := open[0]
+		open = slices.Delete(open, 0, 1)
+		if err := visit(first.row); err != nil {
+			return err
+		}
+		if err := advance(first); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Compare orders rows by their keys, the event time first. No plan or split changes it.
-func (t *Table) Compare(a, b *sinks.Row) int {
-	for _, i := range t.order[:t.shape.KeyColumns] {
-		if order := schema.Compare(t.shape.Columns[i].Type, a.Value(i), b.Value(i)); order != 0 {
-			return order
-		}
+func (s *store) compareAs(r *reading, a, b *sinks.Row) int {
+	if r.descending {
+		a, b = b, a
 	}
-	return 0
+	return s.Compare(a, b)
 }
 
-func (t *Table) readWindow(ctx context.Context, in partition, window sinks.Span, visit func(sinks.Row) error) error {
-	restriction := fmt.Sprintf("%s >= %s AND %[1]s <= %[3]s", schema.Quote(t.shape.TimeColumn().Name), t.shape.TimeBound(false), t.shape.TimeBound(true))
-	return t.read(ctx, in, restriction, [][]byte{t.shape.TimeValue(window.From), t.shape.TimeValue(window.To)}, visit)
-}
-
-// Scan implements sinks.Lister.
-func (t *Table) Scan(ctx context.Context, spans []sinks.Span, visit func(sinks.Row) error) error {
-	if spans[0].Of != nil {
-		return t.scanPartitions(ctx, spans, visit)
+// readShard reads one partition. One that was retired meanwhile just seems to
+// end early, so it then checks that the layout still stands.
+func (s *store) readShard(ctx context.Context, r *reading, l *layout, p piece, visit func(sinks.Row) error) error {
+	key := s.partitionKey(partition{r.key, p.bucket, p.shard})
+	if r.Trace != nil {
+		r.Trace.Partition(s.name(key))
 	}
 	var askedAt int64
-	key := cql.Names(t.data.Pointers()[:partitionColumns])
-	scan := cql.Scan{Table: t.data.String(), PartitionKey: key, Columns: key + ", " + t.columns, AskedAt: &askedAt}
-	return t.env.Session.Scan(ctx, scan, cql.WholeRing, func(_ int64, selected [][]byte) error {
-		in := partition{string(selected[0]), cql.Integer(selected[1]), int32(cql.Integer(selected[2]))}
-		if row := t.row(in, selected[partitionColumns:], askedAt); spans[0].Covers(row.Millis) {
-			return visit(row)
+	columns, direction := s.columns, " ASC"
+	query := cql.Query{Args: append(slices.Clip(key), s.shape.TimeValue(p.from), s.shape.TimeValue(p.to)), AskedAt: &askedAt, PageSize: pageRows, Consistency: r.level}
+	if r.timed {
+		columns, query.PageSize = s.timed, timedPageRows
+	}
+	if r.descending {
+		direction = " DESC"
+	}
+	if query.PageSize = max(query.PageSize/int(p.shards), 100); r.Limit > 0 {
+		query.PageSize = min(query.PageSize, r.Limit+1) // one more for the row that it resumes after
+	}
+	query.Text = "SELECT " + columns + s.inPartition + s.inWindow + " ORDER BY " + schema.Quote(s.shape.TimeColumn().Name) + direction
+
+	var visitErr error
+	rows := 0
+	err := s.env.Session.Select(ctx, query, func(selected [][]byte) error {
+		row := s.row(key, selected, askedAt)
+		if r.After != nil && row.Millis == r.After.Millis && s.compareAs(r, &row, r.After) <= 0 {
+			return nil
+		}
+		row.Place = r.key
+		if visitErr = visit(row); visitErr != nil {
+			return visitErr
+		}
+		if rows++; rows == r.Limit {
+			return errEnough
 		}
 		return nil
 	})
-}
-
-// scanPartitions finds the rows of some source partitions by way of the
-// ledger. It goes a period at a time, and reads each of our partitions once.
-func (t *Table) scanPartitions(ctx context.Context, spans []sinks.Span, visit func(sinks.Row) error) error {
-	covered := sinks.Covered(t.shape.Source, spans)
-	byEntity := map[uint64][]sinks.Span{}
-	for _, span := range spans {
-		byEntity[span.Of.Entity] = append(byEntity[span.Of.Entity], span)
+	switch {
+	case visitErr != nil || errors.Is(err, errEnough):
+		return visitErr
+	case err != nil:
+		return fmt.Errorf("read %s: %w", s.data, err)
 	}
-	periods, err := t.ledger.Periods(ctx, slices.Collect(maps.Keys(byEntity)))
-	if err != nil {
-		return err
+	now, err := s.layout(ctx, r.key)
+	if err == nil && !now.sameAs(l) {
+		return errMoved
 	}
-	byPeriod := map[int32][]resync.Stretch{}
-	for entity, list := range periods {
-		for _, period := range list {
-			if stretch := resync.InPeriod(entity, period); slices.ContainsFunc(byEntity[entity], func(span sinks.Span) bool {
-				return resync.Slot(span.From) <= stretch.To && stretch.From <= resync.Slot(span.To)
-			}) {
-				byPeriod[period] = append(byPeriod[period], stretch)
-			}
-		}
-	}
-	var visiting sync.Mutex
-	for _, stretches := range byPeriod {
-		windows := map[partition]sinks.Span{}
-		err := t.ledger.Read(ctx, stretches, func(entry resync.Entry) {
-			for _, span := range byEntity[entry.Entity] {
-				if place, ours := strings.CutPrefix(entry.Place, t.sourceTag(span.Of)); ours && resync.Slot(span.From) <= entry.Slot && entry.Slot <= resync.Slot(span.To) {
-					in := t.partition(place, entry.Slot)
-					if known, has := windows[in]; has {
-						span.From, span.To = min(span.From, known.From), max(span.To, known.To)
-					}
-					windows[in] = span
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
-		err = cql.Each(ctx, slices.Collect(maps.Keys(windows)), func(ctx context.Context, in partition) error {
-			return t.readWindow(ctx, in, windows[in], func(row sinks.Row) error {
-				if !covered(&row) {
-					return nil
-				}
-				visiting.Lock()
-				defer visiting.Unlock()
-				return visit(row)
-			})
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }

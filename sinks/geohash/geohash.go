@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/geotail/geotail/config"
 	"github.com/geotail/geotail/geo"
@@ -20,6 +21,10 @@ type Options struct {
 	// Precision is the length of a cell's geohash.
 	Precision int                 `yaml:"precision"`
 	Columns   []config.Identifier `yaml:"columns"`
+	// The rest is described in bucketed.Sizing.
+	PartitionSize config.Size     `yaml:"partition_size"`
+	FirstBucket   config.Duration `yaml:"first_bucket"`
+	KeepOriginal  config.Duration `yaml:"keep_original"`
 }
 
 // Cells of precision 5 are about 5 km wide: small enough for a street, large enough for writes to batch.
@@ -40,7 +45,7 @@ type View struct {
 
 // New builds the view.
 func New(env *resync.Env) (sinks.View, error) {
-	options := Options{Precision: defaultPrecision}
+	options := Options{Precision: defaultPrecision, FirstBucket: config.Duration(time.Hour)}
 	if err := env.View.Decode(&options); err != nil {
 		return nil, err
 	}
@@ -55,7 +60,8 @@ func New(env *resync.Env) (sinks.View, error) {
 		return nil, err
 	}
 	v := &View{env: env, shape: shape, precision: options.Precision}
-	if v.Table, err = bucketed.New(env, shape, "geohash_prefix"); err != nil {
+	sizing := bucketed.Sizing{PartitionSize: options.PartitionSize, FirstBucket: options.FirstBucket, KeepOriginal: options.KeepOriginal}
+	if v.Table, err = bucketed.New(env, shape, "geohash_prefix", sizing); err != nil {
 		return nil, err
 	}
 	v.cells, err = newCellIndex(env)

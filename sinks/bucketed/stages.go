@@ -1,0 +1,190 @@
+package bucketed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/geotail/geotail/internal/cql"
+	"github.com/geotail/geotail/sinks"
+)
+
+// outwait covers a lease, also on a machine whose clock runs slow.
+const outwait = lease + lease/10
+
+// jobID names a rule in one of its stages.
+type jobID struct {
+	key          string
+	shard, since int32
+}
+
+// job is the planner's work on a rule in one of its stages.
+type job struct {
+	key  string
+	rule Rule
+	// shown is when every data centre was seen to have the stage.
+	shown time.Time
+	// next is the event time that a copy or a check has come to, and highest the highest stamp that it met.
+	next, highest int64
+	// worked is set if the last step did more than wait.
+	worked bool
+}
+
+// advance takes each rule that is not settled as far as it can go now.
+func (p *planner) advance(ctx context.Context, deadline time.Time) error {
+	head, err := p.plans.current(ctx)
+	if err != nil {
+		return err
+	}
+	keys, err := p.unsettledKeys(ctx, head)
+	if err != nil {
+		return err
+	}
+	jobs := map[jobID]*job{}
+	for _, key := range keys {
+		l, err := p.plans.layout(ctx, head, key)
+		if err != nil {
+			return err
+		}
+		for _, rule := range l.of(key).Rules {
+			id := jobID{key, rule.Shard, rule.Since}
+			if rule.Stage != Settled && p.jobs[id] == nil {
+				if p.jobs[id], err = p.confirm(ctx, head, key, rule); err != nil {
+					return err
+				}
+			}
+			if rule.Stage != Settled {
+				jobs[id] = p.jobs[id]
+			}
+		}
+	}
+	p.jobs = jobs
+	// Rules for the future have a time to meet, so they come first; then the oldest split, so that one gets done.
+	queue := slices.SortedFunc(maps.Values(jobs), func(a, b *job) int { return a.rank() - b.rank() })
+	for _, j := range queue {
+		if time.Since(j.shown) < outwait && j.rule.Stage != Checking {
+			continue
+		}
+		if stepErr := p.step(ctx, j, deadline); stepErr != nil && !errors.Is(stepErr, errOvertaken) {
+			err = stepErr // the other rules go on
+		} else if j.rule.Split && j.worked && time.Now().After(deadline) {
+			break
+		}
+	}
+	return err
+}
+
+func (j *job) rank() int {
+	if !j.rule.Split {
+		return 0
+	}
+	return int(j.rule.Since)
+}
+
+func (p *planner) unsettledKeys(ctx context.Context, head *snapshot) ([]string, error) {
+	maps.DeleteFunc(p.keys, func(hash uint64, _ string) bool { return head.keys[hash].settled || head.keys[hash].version == 0 })
+	if len(p.keys) < head.unsettledKeys() {
+		err := p.plans.each(ctx, func(key string, own Rules) {
+			if !own.settled() {
+				p.keys[keyHash(key)] = key
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(slices.Collect(maps.Values(p.keys)), allKeys), nil
+}
+
+// confirm reads a rule from every data centre, which also repairs it there.
+func (p *planner) confirm(ctx context.Context, known *snapshot, key string, rule Rule) (*job, error) {
+	_, err := p.plans.head(ctx, nil, cql.EachQuorum)
+	if err == nil && key != allKeys {
+		_, err = p.plans.ownRules(ctx, key, cql.EachQuorum)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("not every data centre has a quorum for version %d of the plan: %w", known.version, err)
+	}
+	j := &job{key: key, rule: rule, shown: time.Now(), next: rule.From}
+	if rule.Stage == Copying {
+		j.next = rule.Next
+	}
+	return j, nil
+}
+
+func (p *planner) step(ctx context.Context, j *job, deadline time.Time) error {
+	switch j.worked = false; j.rule.Stage {
+	case Announced:
+		// Past this, a writer that had not heard of the rule may have taken a row that it covers.
+		if j.shown.Add(outwait+clockSkew).UnixMilli()+sinks.MaxAheadMillis >= j.rule.From {
+			return p.move(ctx, j, Discarding)
+		}
+		return p.move(ctx, j, InForce)
+	case InForce:
+		return p.move(ctx, j, Settled)
+	case Copying:
+		finished, err := p.eachPiece(ctx, j, deadline, p.copy)
+		if err == nil && finished {
+			return p.move(ctx, j, Checking)
+		}
+		return errors.Join(err, p.move(ctx, j, Copying))
+	case Checking:
+		return p.check(ctx, j, deadline, Switched, Discarding)
+	case Switched:
+		if due, err := p.dueToRetire(ctx, j); err != nil || !due {
+			return err
+		}
+		return p.check(ctx, j, deadline, Retiring, Copying)
+	case Retiring:
+		return p.clear(ctx, j, j.below, Settled)
+	case Discarding:
+		return p.clear(ctx, j, j.itself, removed)
+	}
+	return fmt.Errorf("a rule has the unknown stage %q: upgrade geotail", j.rule.Stage)
+}
+
+// dueToRetire also waits for earlier rules, which may still fall back on the same original.
+func (p *planner) dueToRetire(ctx context.Context, j *job) (bool, error) {
+	if time.Since(time.UnixMilli(j.rule.At)) < p.keepOriginal {
+		return false, nil
+	}
+	l, err := p.layout(ctx, j.key)
+	for rule := range l.rules {
+		if rule.Shard < j.rule.Shard && rule.Stage != Settled {
+			return false, nil
+		}
+	}
+	return err == nil, err
+}
+
+// removed is not stored: it is what comes after Discarding.
+const removed Stage = ""
+
+// move stores a rule's next stage or, given the same one, its progress.
+func (p *planner) move(ctx context.Context, j *job, to Stage) error {
+	j.worked = true
+	err := p.edit(ctx, j.key, func(_ *layout, rules *Rules) bool {
+		i := slices.IndexFunc(rules.Rules, func(r Rule) bool { return r.Shard == j.rule.Shard && r.Since == j.rule.Since })
+		if i < 0 {
+			return false
+		}
+		switch rule := &rules.Rules[i]; to {
+		case rule.Stage:
+			rule.Next = j.next
+		case removed:
+			rules.Rules = slices.Delete(rules.Rules, i, i+1)
+		default:
+			rule.Stage, rule.Since, rule.Next, rule.Stamp = to, 0, rule.From, j.highest
+		}
+		return true
+	})
+	if err == nil && to != j.rule.Stage && j.rule.Split {
+		p.env.Log.Debug("a split moved on", zap.String("key", p.keyName(j.key)), zap.String("stage", string(to)))
+	}
+	return err
+}
