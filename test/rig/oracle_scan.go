@@ -187,6 +187,8 @@ func spellField(field gjson.Result, c column) string {
 		return field.Str + "T00:00:00Z"
 	case field.Type == gjson.String:
 		return field.Str
+	case field.Type == gjson.Number:
+		return field.Raw
 	}
 	return field.Get("@ugly").Raw
 }
