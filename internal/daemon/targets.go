@@ -9,8 +9,12 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/geotail/geotail/config"
 	"github.com/geotail/geotail/internal/query"
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/sinks"
+	"github.com/geotail/geotail/sinks/history"
+	"github.com/geotail/geotail/sinks/resync"
 )
 
 // Targets lists what queries can read: each view, and then each source that can be read directly.
@@ -50,7 +54,26 @@ func (s *Site) listTargets(ctx context.Context, earlier *targetList) *targetList
 		}
 		list.targets = append(list.targets, target)
 	}
+	for _, source := range s.Config.Sources {
+		list.targets = append(list.targets, s.sourceTarget(source, list, earlier))
+	}
 	return list
+}
+
+// sourceTarget keeps an earlier reader, with what it has learnt of the table, while the schema stands.
+func (s *Site) sourceTarget(source config.Source, list, earlier *targetList) query.Target {
+	target := query.Target{Name: source.Table.String(), Kind: "source", Source: source.Table.String()}
+	if earlier != nil && earlier.catalog == list.catalog {
+		return earlier.targets[len(list.targets)]
+	}
+	resolved, err := sinks.ResolveSource(source, list.catalog)
+	if err == nil {
+		target.Reader, err = history.NewSourceReader(&resync.Env{Config: s.Config, Source: resolved, Session: s.Session, Catalog: list.catalog, Log: s.Log})
+	}
+	if err != nil {
+		target.Reader, target.Problem = nil, misconfigured{err}
+	}
+	return target
 }
 
 const (

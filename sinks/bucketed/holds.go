@@ -46,23 +46,23 @@ func (t *Table) Holds(ctx context.Context, subjects []*sinks.Subject) error {
 		return err
 	}
 	for {
-		layouts := map[string]*layout{}
+		layouts, err := t.layouts(ctx)
+		if err != nil {
+			return err
+		}
 		var lookups []lookup
 		for i, subject := range subjects {
 			subject.Held = nil
 			first := len(lookups)
 			for _, place := range slices.Concat(places[i], subject.Found) {
 				key := t.keyOf(place, &subject.Key)
-				if layouts[key] == nil {
-					found, err := t.layout(ctx, key)
-					if err != nil {
-						return err
-					}
-					layouts[key] = &found
+				l, err := layouts.of(ctx, key)
+				if err != nil {
+					return err
 				}
 				next := lookup{subject, partition{key: place}}
-				if !stray(place) || !t.astray(layouts[key], place, &subject.Key) {
-					next.in = layouts[key].piece(subject.Key.Millis, forReaders).holding(key, t.hash(&subject.Key))
+				if !stray(place) || !t.astray(l, place, &subject.Key) {
+					next.in = l.piece(subject.Key.Millis, forReaders).holding(key, t.hash(&subject.Key))
 				}
 				if !slices.Contains(lookups[first:], next) {
 					lookups = append(lookups, next)
@@ -71,13 +71,14 @@ func (t *Table) Holds(ctx context.Context, subjects []*sinks.Subject) error {
 		}
 		var holding sync.Mutex
 		partitions := cql.GroupBy(lookups, func(l lookup) partition { return l.in })
-		err := cql.Each(ctx, cql.Chunks(partitions, cql.MaxIn), func(ctx context.Context, lookups []lookup) error {
+		err = cql.Each(ctx, cql.Chunks(partitions, cql.MaxIn), func(ctx context.Context, lookups []lookup) error {
 			return t.lookUp(ctx, lookups, &holding)
 		})
 		if err != nil {
 			return err
 		}
-		if moved, err := t.moved(ctx, layouts); err != nil || len(moved) == 0 {
+		moved, err := layouts.moved(ctx)
+		if err != nil || moved == nil || !slices.ContainsFunc(lookups, func(l lookup) bool { return moved(t.keyOf(l.in.key, &l.subject.Key)) }) {
 			return err
 		}
 	}

@@ -28,7 +28,7 @@ const (
 )
 
 // plans keeps a view's plan. It is one partition, changed only by lightweight
-// transaction. Its static columns are the head, which every process holds in
+// transaction. The row of the empty key is the head, which every process holds in
 // memory; a key with rules of its own has a row, which is read when needed.
 type plans struct {
 	session *cql.Session
@@ -75,10 +75,10 @@ func newPlans(env *resync.Env, firstWidth time.Duration) (*plans, error) {
 	table.Columns = []schema.Column{
 		cql.Column("part", "int", schema.PartitionKey),
 		cql.Column("key", "blob", schema.Clustering),
-		cql.Column("version", "int", schema.Static),
-		cql.Column("shared", "text", schema.Static),
-		cql.Column("keys", "blob", schema.Static),
 		cql.Column("rules", "text", schema.Regular),
+		// Only the head has these two.
+		cql.Column("version", "int", schema.Regular),
+		cql.Column("listed", "blob", schema.Regular),
 		// Part 1 says which daemon does the planning, and how far it has come.
 		cql.Column("planner", "text", schema.Regular),
 		cql.Column("handled", "bigint", schema.Regular),
@@ -126,7 +126,7 @@ func (p *plans) noOlderThan(ctx context.Context, age time.Duration) (*snapshot, 
 func (p *plans) head(ctx context.Context, known *snapshot, level cql.Consistency) (*snapshot, error) {
 	s := &snapshot{asked: time.Now(), shared: Rules{Rules: []Rule{p.first}}, keys: map[uint64]listing{}}
 	if known != nil {
-		err := p.read(ctx, cql.Query{Text: "SELECT DISTINCT version FROM %s WHERE part = 0", Consistency: level}, func(row [][]byte) error {
+		err := p.read(ctx, cql.Query{Text: "SELECT version FROM %s WHERE part = 0 AND key = 0x", Consistency: level}, func(row [][]byte) error {
 			s.version = int32(cql.Integer(row[0]))
 			return nil
 		})
@@ -135,12 +135,14 @@ func (p *plans) head(ctx context.Context, known *snapshot, level cql.Consistency
 			return s, err
 		}
 	}
-	return s, p.read(ctx, cql.Query{Text: "SELECT DISTINCT version, shared, keys FROM %s WHERE part = 0", Consistency: level}, func(row [][]byte) (err error) {
+	return s, p.read(ctx, cql.Query{Text: "SELECT version, rules, listed FROM %s WHERE part = 0 AND key = 0x", Consistency: level}, func(row [][]byte) (err error) {
 		s.version = int32(cql.Integer(row[0]))
 		for entries := row[2]; len(entries) >= listingBytes; entries = entries[listingBytes:] {
 			s.keys[binary.BigEndian.Uint64(entries)] = listing{int32(cql.Integer(entries[8:12])), entries[12] != 0}
 		}
-		s.shared, err = parseRules(row[1])
+		if row[1] != nil {
+			s.shared, err = parseRules(row[1])
+		}
 		return err
 	})
 }
@@ -199,10 +201,7 @@ func (p *plans) ownRules(ctx context.Context, key string, level cql.Consistency)
 
 // each visits every key that has rules of its own.
 func (p *plans) each(ctx context.Context, visit func(key string, own Rules)) error {
-	return p.read(ctx, cql.Query{Text: "SELECT key, rules FROM %s WHERE part = 0", PageSize: 200}, func(row [][]byte) error {
-		if row[1] == nil {
-			return nil
-		}
+	return p.read(ctx, cql.Query{Text: "SELECT key, rules FROM %s WHERE part = 0 AND key > 0x", PageSize: 200}, func(row [][]byte) error {
 		own, err := parseRules(row[1])
 		visit(string(row[0]), own)
 		return err
@@ -225,10 +224,8 @@ func (p *plans) change(ctx context.Context, s *snapshot, key string, rules Rules
 			rule.Since, rule.At = rules.Version, time.Now().UnixMilli()
 		}
 	}
-	shared, keys := s.shared, maps.Clone(s.keys)
-	if shared.Format = planFormat; key == allKeys {
-		shared = rules
-	} else {
+	keys := maps.Clone(s.keys)
+	if key != allKeys {
 		keys[keyHash(key)] = listing{rules.Version, rules.settled()}
 	}
 	entries := make([]byte, 0, len(keys)*listingBytes)
@@ -236,23 +233,20 @@ func (p *plans) change(ctx context.Context, s *snapshot, key string, rules Rules
 		entries = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(entries, hash), uint32(listed.version))
 		entries = append(entries, cql.Boolean(listed.settled)...)
 	}
-	sharedText, sharedErr := json.Marshal(shared)
-	ownText, err := json.Marshal(rules)
-	if err := errors.Join(sharedErr, err); err != nil {
+	text, err := json.Marshal(rules)
+	if err != nil {
 		return err
-	}
-
-	query := cql.Query{Consistency: cql.EachQuorum, Args: [][]byte{cql.Int(rules.Version), sharedText, entries}}
-	row := " WHERE part = 0"
-	if key != allKeys {
-		row, query.Args = ", rules = ? WHERE part = 0 AND key = ?", append(query.Args, ownText, cql.Text(key))
 	}
 	var expected []byte
 	if s.version != 0 {
 		expected = cql.Int(s.version)
 	}
-	query.Text, query.Args = fmt.Sprintf("UPDATE %s SET version = ?, shared = ?, keys = ?%s IF version = ?", p.table, row), append(query.Args, expected)
-	applied, err := p.session.CompareAndSet(ctx, query)
+	// The other data centres are sure to have it only once the planner has confirmed it.
+	applied, err := p.session.CompareAndSet(ctx, cql.Query{
+		Text: fmt.Sprintf("BEGIN BATCH UPDATE %s SET version = ?, listed = ? WHERE part = 0 AND key = 0x IF version = ?; "+
+			"UPDATE %[1]s SET rules = ? WHERE part = 0 AND key = ?; APPLY BATCH", p.table),
+		Args: [][]byte{cql.Int(rules.Version), entries, expected, text, cql.Text(key)},
+	})
 	if err != nil {
 		return fmt.Errorf("change %s: %w", p.table, err)
 	}

@@ -15,10 +15,11 @@ import (
 
 // sourceTag starts each place in the ledger, so that a delete of one source
 // partition does not read the places of the entity's others.
-func (t *Table) sourceTag(row *sinks.Row) string {
-	var tag [tagBytes]byte
-	binary.BigEndian.PutUint32(tag[:], uint32(xxhash.Sum64(t.shape.StoredPartition(row))))
-	return string(tag[:])
+func (t *Table) sourceTag(row *sinks.Row) string { return t.tagged(row, "") }
+
+func (t *Table) tagged(row *sinks.Row, place string) string {
+	var buffer [64]byte
+	return string(append(binary.BigEndian.AppendUint32(buffer[:0], uint32(xxhash.Sum64(t.shape.StoredPartition(row)))), place...))
 }
 
 const tagBytes = 4
@@ -44,7 +45,7 @@ func (t *Table) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, 
 	var samples []sample
 	add := func(rows []*sinks.Row, remove bool) {
 		for _, row := range rows {
-			entry := resync.Entry{Entity: row.Entity, Slot: resync.Slot(row.Millis), Place: t.sourceTag(row) + row.Place}
+			entry := resync.Entry{Entity: row.Entity, Slot: resync.Slot(row.Millis), Place: t.tagged(row, row.Place)}
 			if !remove {
 				entry.Expires = row.Expires
 			}
@@ -76,18 +77,17 @@ func (t *Table) Write(ctx context.Context, batch sinks.Batch) ([]sinks.Refusal, 
 // moved. So however long a write takes, it is in every place that counts.
 func (t *Table) writeByPlan(ctx context.Context, writes []write, replaces bool) error {
 	for len(writes) > 0 {
-		layouts := map[string]*layout{}
+		layouts, err := t.layouts(ctx)
+		if err != nil {
+			return err
+		}
 		targets := targets{store: &t.store}
 		var places []partition
 		for _, w := range writes {
 			key := t.keyAt(w.row)
-			l := layouts[key]
-			if l == nil {
-				found, err := t.layout(ctx, key)
-				if err != nil {
-					return err
-				}
-				l, layouts[key] = &found, &found
+			l, err := layouts.of(ctx, key)
+			if err != nil {
+				return err
 			}
 			if places = places[:0]; !stray(w.row.Place) {
 				places = l.written(places, key, w.row.Millis, w.hash)
@@ -101,35 +101,13 @@ func (t *Table) writeByPlan(ctx context.Context, writes []write, replaces bool) 
 		if err := t.send(ctx, targets, func(b *cql.Batch, w write) { t.bind(b, w, replaces) }); err != nil {
 			return err
 		}
-		moved, err := t.moved(ctx, layouts)
-		if err != nil || len(moved) == 0 {
+		moved, err := layouts.moved(ctx)
+		if err != nil || moved == nil {
 			return err
 		}
-		writes = slices.DeleteFunc(writes, func(w write) bool { return !moved[t.keyAt(w.row)] })
+		writes = slices.DeleteFunc(writes, func(w write) bool { return !moved(t.keyAt(w.row)) })
 	}
 	return nil
-}
-
-// moved returns the keys whose layouts are out of date.
-func (s *store) moved(ctx context.Context, layouts map[string]*layout) (map[string]bool, error) {
-	if s.plans == nil {
-		return nil, nil
-	}
-	head, err := s.plans.current(ctx)
-	if err != nil {
-		return nil, err
-	}
-	moved := map[string]bool{}
-	for key, before := range layouts {
-		now, err := s.plans.layout(ctx, head, key)
-		if err != nil {
-			return nil, err
-		}
-		if !now.sameAs(before) {
-			moved[key] = true
-		}
-	}
-	return moved, nil
 }
 
 // targets gathers writes by partition.
