@@ -49,3 +49,8 @@ func SpellKey(columns []*schema.Column, values [][]byte) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// SpellEntity is SpellKey for a row's entity.
+func (s *Source) SpellEntity(row *Row) string {
+	return SpellKey(s.EntityColumns(), s.EntityValues(s.EntityKey(row)))
+}

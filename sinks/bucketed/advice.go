@@ -62,7 +62,7 @@ func (t *Table) Advice(ctx context.Context, estimates bool) ([]string, error) {
 	var lines []string
 	if len(wide) > 0 {
 		lines = append(lines, fmt.Sprintf("a bucket of one %s will pass 100 MB for %d of the %d entities sampled: %s would reach %s at its pace. Use %s",
-			t.calendar.Unit, len(wide), len(entities), sinks.SpellKey(t.shape.EntityColumns(), t.shape.EntityValues(t.shape.EntityKey(&fastest))),
+			t.calendar.Unit, len(wide), len(entities), t.shape.SpellEntity(&fastest),
 			humanize.Bytes(uint64(t.bucketBytes(topRate))), sinks.BucketFor(topRate)))
 	}
 	if estimates {
