@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +28,28 @@ func sameDir(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// holdsLiveSegment reports whether a segment in dir is also in some node's commit log, which its
+// hard links show. Those that we made ourselves do not count.
+func holdsLiveSegment(dir, stateDir string) bool {
+	// Ours are counted last, so that one made meanwhile does not pass for a node's.
+	others := map[uint64]int{}
+	eachSegment(dir, func(file *syscall.Stat_t) { others[file.Ino] = int(file.Nlink) - 1 })
+	kept, _ := os.ReadDir(stateDir)
+	for _, sub := range kept {
+		eachSegment(filepath.Join(stateDir, sub.Name()), func(file *syscall.Stat_t) { others[file.Ino]-- })
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(others)), func(links int) bool { return links > 0 })
+}
+
+func eachSegment(dir string, visit func(*syscall.Stat_t)) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), "CommitLog-") && !strings.HasSuffix(entry.Name(), ".idx") {
+			visit(info.Sys().(*syscall.Stat_t))
+		}
+	}
 }
 
 // nearestExisting returns dir, or the directory in which the daemon would create it.

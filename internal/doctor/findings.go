@@ -5,6 +5,7 @@ package doctor
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -22,6 +23,7 @@ const (
 	CheckCDCSpace      = "cdc_total_space"
 	CheckRawDir        = "cdc_raw"
 	CheckRawOwner      = "cdc_raw_owner"
+	CheckRawCopy       = "cdc_raw_copy"
 	CheckRawDelete     = "cdc_raw_delete"
 	CheckStateDir      = "state_dir"
 	CheckGrants        = "grants"
@@ -42,8 +44,8 @@ const (
 // Checks lists the checks in the order of a safe install: nothing switches cdc on before every
 // node has a daemon that can free its cdc_raw.
 var Checks = []string{
-	CheckCassandra, CheckLocalNode, CheckCDCEnabled, CheckEncryption, CheckCDCSpace, CheckRawDir, CheckRawOwner, CheckRawDelete,
-	CheckStateDir, CheckGrants, CheckDurableWrites, CheckView, CheckInit, CheckDaemon, CheckPeers, CheckSourceCDC, CheckBackfill,
+	CheckCassandra, CheckLocalNode, CheckCDCEnabled, CheckEncryption, CheckCDCSpace, CheckRawDir, CheckRawOwner, CheckRawCopy,
+	CheckRawDelete, CheckStateDir, CheckGrants, CheckDurableWrites, CheckView, CheckInit, CheckDaemon, CheckPeers, CheckSourceCDC, CheckBackfill,
 	CheckHardLinks, CheckFreshness, CheckBlockWrites, CheckOtherCDC, CheckRepair,
 }
 
@@ -72,6 +74,16 @@ func (f Findings) Has(check string) bool {
 // Failed reports whether anything must be mended.
 func (f Findings) Failed() bool {
 	return slices.ContainsFunc(f, func(p status.Problem) bool { return p.Level.Fails() })
+}
+
+// Blocking joins the problems that stop all delivery.
+func (f Findings) Blocking() (err error) {
+	for _, problem := range f.Sorted() {
+		if problem.Level == status.Blocking {
+			err = errors.Join(err, errors.New(problem.String()))
+		}
+	}
+	return err
 }
 
 // Sorted returns the findings in the order in which to act on them.

@@ -56,7 +56,7 @@ func CheckNode(ctx context.Context, cfg *config.Config, session *cql.Session, pr
 		return n, nil
 	}
 	if n.Proven == "" {
-		if err := n.checkOwner(ctx, cfg.CDCRaw, session, survey); err != nil {
+		if err := n.checkOwner(ctx, cfg, session, survey); err != nil {
 			return nil, err
 		}
 	}

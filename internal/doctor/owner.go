@@ -12,20 +12,23 @@ import (
 
 	"github.com/geotail/geotail/cdc"
 	"github.com/geotail/geotail/cdc/commitlog"
+	"github.com/geotail/geotail/config"
 	"github.com/geotail/geotail/internal/cql"
 	"github.com/geotail/geotail/internal/status"
 )
 
 // A probe waits this much longer than the log's settings call for: more where the path is the
-// node's own, since a stalled disk is then likelier than a wrong mount.
+// node's own, since a stalled disk is then likelier than a wrong mount, and less for what looks like copies.
 const (
 	patience        = 3 * time.Second
 	ownPathPatience = 15 * time.Second
+	copyPatience    = 500 * time.Millisecond
 	probePoll       = 20 * time.Millisecond
 )
 
 // checkOwner finds out who writes to dir. Paths cannot tell: in containers all nodes have the same one.
-func (n *Node) checkOwner(ctx context.Context, dir string, session *cql.Session, survey cdc.RawSurvey) error {
+func (n *Node) checkOwner(ctx context.Context, cfg *config.Config, session *cql.Session, survey cdc.RawSurvey) error {
+	dir := cfg.CDCRaw
 	ownPath := sameDir(dir, n.Settings.RawDir())
 	if n.mayBeFull(survey) && (ownPath || !exists(n.Settings.RawDir())) {
 		// Cassandra links no new segment into a full cdc_raw, so a probe might never show, and the
@@ -36,7 +39,11 @@ func (n *Node) checkOwner(ctx context.Context, dir string, session *cql.Session,
 	if n.Local != nil {
 		candidates = []*cql.Node{n.Local}
 	}
-	if ownPath {
+	live := holdsLiveSegment(dir, cfg.StateDir)
+	switch {
+	case !live:
+		wait = n.Settings.delay() + copyPatience
+	case ownPath:
 		wait = n.Settings.delay() + ownPathPatience
 	}
 	writer, err := probe(ctx, dir, session, candidates, wait)
@@ -53,8 +60,13 @@ func (n *Node) checkOwner(ctx context.Context, dir string, session *cql.Session,
 		n.Proven = writer.ID
 		return nil
 	}
+	if !live {
+		n.Findings.Add(CheckRawCopy, status.Blocking, fmt.Sprintf("cdc_raw %s holds only copies of segments: they are delivered, but no new write reaches it", dir),
+			cmp.Or(n.rawDirFix(dir), "mount this node's own cdc_raw_directory there"))
+		return nil
+	}
 
-	what := fmt.Sprintf("cdc_raw %s is not this node's: a write to the node did not show there, so it is another node's or a copy", dir)
+	what := fmt.Sprintf("cdc_raw %s is not this node's: a write to the node did not show there, so it is another node's", dir)
 	others := slices.DeleteFunc(slices.Clone(n.Ring.Nodes()), func(other *cql.Node) bool { return slices.Contains(candidates, other) })
 	if writer, _ = probe(ctx, dir, session, others, patience); writer != nil {
 		what = fmt.Sprintf("cdc_raw %s is not this node's: it belongs to node %s, and this one is %s", dir, writer.Address, n.Local.Address)

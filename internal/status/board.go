@@ -75,11 +75,14 @@ func (b *Board) SetLog(figures func() LogFigures) {
 	b.log = figures
 }
 
-// Ready returns nil while the daemon is Running. A failing view does not count: the others go on,
-// and neither a restart nor leaving service would mend it.
+// Ready returns nil while the daemon is Running and can follow its log. A failing view does not
+// count: the others go on, and neither a restart nor leaving service would mend it.
 func (b *Board) Ready() error {
-	if report := b.Report(); report.State != Running {
+	switch report := b.Report(); {
+	case report.State != Running:
 		return errors.New(describeState(report.State, report.Cause))
+	case report.Log.Problem != "":
+		return errors.New(report.Log.Problem)
 	}
 	return nil
 }
