@@ -196,17 +196,24 @@ func (c *Cassandra) check(b block) {
 	b.together("username", "password")
 }
 
+// CheckSearchAddress refuses what is not an address of Elasticsearch. It does not quote it: it may hold a password.
+func CheckSearchAddress(address string) error {
+	switch u, err := url.Parse(address); {
+	case strings.Contains(address, "@"):
+		return errors.New("holds credentials: move them to username and password, or api_key")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(address, "?#,"):
+		return errors.New("is not a plain URL such as http://127.0.0.1:9200")
+	}
+	return nil
+}
+
 func (e *Elasticsearch) check(b block) {
 	for i, address := range e.Addresses {
-		// No message quotes the address: it may hold a password.
-		u, err := url.Parse(address)
-		switch {
+		switch err := CheckSearchAddress(address); {
 		case address == "": // reported when it was decoded
-		case strings.Contains(address, "@"):
-			b.failf("addresses", "address %d holds credentials: move them to username and password, or api_key", i+1)
-		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(address, "?#,"):
-			b.failf("addresses", "address %d is not a plain URL such as http://127.0.0.1:9200", i+1)
-		case e.TLS != nil && u.Scheme != "https":
+		case err != nil:
+			b.failf("addresses", "address %d %w", i+1, err)
+		case e.TLS != nil && !strings.HasPrefix(strings.ToLower(address), "https:"):
 			b.failf("addresses", "tls is set, but address %d would not use it: start it with https://", i+1)
 		}
 	}

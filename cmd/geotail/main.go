@@ -16,6 +16,7 @@ import (
 
 	"github.com/geotail/geotail/config"
 	"github.com/geotail/geotail/internal/daemon"
+	"github.com/geotail/geotail/internal/doctor"
 )
 
 // version is set by the linker.
@@ -64,6 +65,7 @@ func rootCommand(a *app) *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "/etc/geotail/geotail.yaml", "the config `FILE`")
+	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml") // it fails only for an unknown flag
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
@@ -78,7 +80,15 @@ func (a *app) site(ctx context.Context) (*daemon.Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.opened, err = daemon.Open(ctx, cfg, newLogger(cfg))
+	return a.open(ctx, cfg)
+}
+
+func (a *app) open(ctx context.Context, cfg *config.Config) (_ *daemon.Site, err error) {
+	if a.opened, err = daemon.Open(ctx, cfg, newLogger(cfg)); err != nil {
+		if fix := doctor.ConnectFix(cfg.Cassandra, err); fix != "" {
+			err = fmt.Errorf("%w\nFix: %s", err, fix)
+		}
+	}
 	return a.opened, err
 }
 

@@ -10,8 +10,8 @@ import (
 func ConnectFix(cfg config.Cassandra, err error) string {
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	switch {
-	case says("tls.ca"), says("tls.cert"), says("cassandra.local_dc"):
-		return "" // our own message has it
+	case !says("connect to Cassandra"), says("tls.ca"), says("tls.cert"):
+		return "" // our own messages hold their fixes
 	case says("unknown authority"):
 		return "set cassandra.tls.ca to the PEM file of the CA that signed the node's certificate"
 	case says("certificate is valid for"), says("IP SANs"), says("not valid for any names"):

@@ -87,7 +87,10 @@ func TestReady(t *testing.T) {
 	board.SetState(WaitingForCassandra, errors.New("refused"))
 	assert.EqualError(t, board.Ready(), "waiting for Cassandra: refused")
 	now := noon
-	assert.NoError(t, busyBoard(&now).Ready())
+	board = busyBoard(&now)
+	assert.EqualError(t, board.Ready(), "cannot remove a segment")
+	board.SetLog(nil)
+	assert.NoError(t, board.Ready(), "a failing view does not count")
 }
 
 func TestProblemsDecideReadiness(t *testing.T) {
