@@ -67,6 +67,7 @@ func New(cfg *config.Config, log *zap.Logger, release string) (*Daemon, error) {
 		}})
 	}
 	d.Board.SetRelease(release)
+	d.Board.ExpectChecks()
 	d.Board.SetLog(d.logFigures)
 	return d, nil
 }

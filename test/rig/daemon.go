@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,9 +24,11 @@ type Process struct {
 	*servers.Process
 	cmd     *exec.Cmd
 	started time.Time
+	peak    atomic.Int64
 }
 
-func (s *Site) spawn(stdout, stderr io.Writer, args []string) (*Process, error) {
+// SpawnTo starts any command in the background. Output to a nil writer is thrown away.
+func (s *Site) SpawnTo(stdout, stderr io.Writer, args ...string) (*Process, error) {
 	cmd, err := s.Command(args...)
 	if err != nil {
 		return nil, err
@@ -35,7 +38,14 @@ func (s *Site) spawn(stdout, stderr io.Writer, args []string) (*Process, error) 
 	if p.Process, err = servers.StartProcess(cmd); err != nil {
 		return nil, err
 	}
+	go p.watchMemory()
 	return p, s.bed.Set.Own(p.Kill)
+}
+
+func (p *Process) watchMemory() {
+	for ; p.Running(); time.Sleep(50 * time.Millisecond) {
+		p.peak.Store(p.PeakMemory())
+	}
 }
 
 // Spawn starts any command in the background. What it prints goes to the site's LogFile.
@@ -45,7 +55,7 @@ func (s *Site) Spawn(args ...string) (*Process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	return s.spawn(log, log, args)
+	return s.SpawnTo(log, log, args...)
 }
 
 // Signal sends a signal.
@@ -62,9 +72,20 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 	}
 }
 
-// PeakMemory is the most resident bytes that a process had, once it has ended.
+// PeakMemory is the most resident bytes that the process has had. Of one that has ended, the last 50 ms may be missed.
 func (p *Process) PeakMemory() int64 {
-	return p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+	if !p.Running() {
+		return p.peak.Load()
+	}
+	return max(p.peak.Load(), servers.PeakMemory(p.PID()))
+}
+
+// CPUTime is what the process has used so far.
+func (p *Process) CPUTime() time.Duration {
+	if p.Running() {
+		return servers.CPUTime(p.PID())
+	}
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
 // Daemon returns the daemon last started, or nil.

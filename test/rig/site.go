@@ -196,7 +196,7 @@ func (r Result) String() string {
 // Run runs a command to its end. An exit code other than 0 is no error.
 func (s *Site) Run(ctx context.Context, args ...string) (Result, error) {
 	var stdout, stderr bytes.Buffer
-	p, err := s.spawn(&stdout, &stderr, args)
+	p, err := s.SpawnTo(&stdout, &stderr, args...)
 	if err != nil {
 		return Result{}, err
 	}

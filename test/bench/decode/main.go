@@ -10,14 +10,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/test/bench/measure"
 	"github.com/geotail/geotail/test/servers"
 )
 
@@ -38,14 +36,7 @@ var modes = []struct {
 	{"lz4", map[string]any{"commitlog_compression": []map[string]string{{"class_name": "LZ4Compressor"}}}},
 }
 
-func main() {
-	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
-	if stop(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { measure.Main(run) }
 
 func run(ctx context.Context) error {
 	set, err := servers.NewSet()
@@ -74,9 +65,6 @@ func run(ctx context.Context) error {
 		}
 		node.Kill()
 	}
-	if err := compileHarness(ctx, node); err != nil {
-		return err
-	}
 	fmt.Printf("Mutations a second, against Cassandra %s\n%-12s %-6s %12s %12s %7s %12s %12s %7s %12s\n",
 		node.Version, "workload", "log", "ours, wall", "theirs, wall", "ratio", "ours, CPU", "theirs, CPU", "ratio", "allocs/row")
 	for _, w := range workloads {
@@ -101,42 +89,33 @@ func compare(ctx context.Context, node *servers.Cassandra, w workload, dir strin
 	if table == nil || len(segments) != 1 {
 		return fmt.Errorf("%s lacks the %s workload: remove it to have it written again", dir, w.name)
 	}
-	java, err := startHarness(ctx, node, w.create, table.ID.String(), segments[0])
+	java, err := measure.StartJVMReader(ctx, node, []string{"-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"}, w.create, table.ID, segments[0])
 	if err != nil {
 		return err
 	}
-	defer java.stop()
-	if _, err := java.read(*warmUp); err != nil {
+	defer java.Stop()
+	if _, err := java.Read(*warmUp); err != nil {
 		return err
 	}
-	var ours, theirs []round
+	var ours, theirs []measure.Round
 	for range max(1, *rounds) {
 		our, ourErr := readOurs(segments[0], &catalog, table, *length)
-		their, theirErr := java.read(*length)
+		their, theirErr := java.Read(*length)
 		if err := errors.Join(ourErr, theirErr); err != nil {
 			return err
 		}
-		if our.sums != their.sums || our.cells == 0 {
-			return fmt.Errorf("the readers disagree: we saw %+v, and Cassandra %+v", our.sums, their.sums)
+		if our.Sums != their.Sums || our.Cells == 0 {
+			return fmt.Errorf("the readers disagree: we saw %+v, and Cassandra %+v", our.Sums, their.Sums)
 		}
 		ours, theirs = append(ours, our), append(theirs, their)
 	}
-	for _, rate := range []func(round) float64{
-		func(r round) float64 { return r.perSecond(r.wall) },
-		func(r round) float64 { return r.perSecond(r.cpu) },
+	for _, rate := range []func(measure.Round) float64{
+		func(r measure.Round) float64 { return r.PerSecond(r.Wall) },
+		func(r measure.Round) float64 { return r.PerSecond(r.CPU) },
 	} {
-		our, their := median(ours, rate), median(theirs, rate)
+		our, their := measure.Median(ours, rate), measure.Median(theirs, rate)
 		fmt.Printf("%12.0f %12.0f %6.1fx ", our, their, our/their)
 	}
-	fmt.Printf("%12.5f\n", median(ours, func(r round) float64 { return float64(r.allocations) / float64(r.passes*r.mutations) }))
+	fmt.Printf("%12.5f\n", measure.Median(ours, func(r measure.Round) float64 { return float64(r.Allocations) / float64(r.Passes*r.Mutations) }))
 	return nil
-}
-
-func median(rounds []round, figure func(round) float64) float64 {
-	figures := make([]float64, len(rounds))
-	for i, r := range rounds {
-		figures[i] = figure(r)
-	}
-	slices.Sort(figures)
-	return figures[len(figures)/2]
 }
