@@ -95,6 +95,9 @@ func (b *Board) View(name, kind, source string) *View {
 		return b.views[i]
 	}
 	view := &View{name: name, kind: kind, source: source, now: b.now, notices: map[string]string{}}
+	if !slices.ContainsFunc(b.views, func(v *View) bool { return v.source == source }) {
+		view.Writes = &Writes{}
+	}
 	b.views = append(b.views, view)
 	return view
 }
@@ -132,6 +135,9 @@ type View struct {
 	Changes, FastRows, Resyncs, SourceReads, Retries, Receipts, Skipped atomic.Int64
 	// Gauges.
 	Unregistered, Pending atomic.Int64
+	Plan                  Plan
+	// Writes is nil but for a source's first view, since all its views read the same changes.
+	Writes *Writes
 
 	name, kind, source string
 	now                func() time.Time
@@ -197,7 +203,7 @@ func (v *View) report(now time.Time, progress Progress) ViewReport {
 		SourceReads: v.SourceReads.Load(), Retries: v.Retries.Load(),
 		Receipts: v.Receipts.Load(), Skipped: v.Skipped.Load(),
 		Unregistered: v.Unregistered.Load(), Pending: v.Pending.Load(),
-		DeadLetters: map[string]int64{},
+		DeadLetters: map[string]int64{}, Writes: v.Writes.Report(now), Plan: v.Plan.Report(),
 	}
 	if since := v.behindSince.Load(); since != 0 {
 		report.LagSeconds = max(0, now.Sub(time.UnixMicro(since)).Round(time.Millisecond).Seconds())

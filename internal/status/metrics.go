@@ -94,6 +94,33 @@ var metrics = []Metric{
 				emit(float64(count), cause)
 			}
 		}),
+
+	viewMetric("bucket_seconds", "Width of the buckets that the plan gives all keys now; 0 for a view with no plan.",
+		func(v ViewReport) float64 { return v.Plan.BucketSeconds }),
+	viewMetric("widest_partition_bytes", "Estimated size of the largest partition that last grew; 0 unless this daemon does the planning.",
+		func(v ViewReport) int64 { return v.Plan.WidestBytes }),
+	viewMetric("planned_keys", "Keys that were split or have buckets of their own.",
+		func(v ViewReport) int64 { return v.Plan.OwnKeys }),
+	viewMetric("changing_keys", "Keys with a split or a change of plan under way.",
+		func(v ViewReport) int64 { return v.Plan.ChangingKeys }),
+	viewMetric("bad_copies_total", "Copies of split partitions that differed from the original, which readers kept to.",
+		func(v ViewReport) int64 { return v.Plan.BadCopies }),
+	sourceMetric("write_gini", "Gini coefficient of the recent changes over entities: 0 is even, 1 is one entity.",
+		func(w *WritesReport) float64 { return w.Gini }),
+	sourceMetric("hottest_entity_ratio", "Share of the recent changes that the busiest entity made.",
+		func(w *WritesReport) float64 { return w.HottestShare }),
+	sourceMetric("tombstone_ratio", "Share of the recent changes that deleted something or wrote a null.",
+		func(w *WritesReport) float64 { return w.TombstoneShare }),
+}
+
+func sourceMetric(name, help string, value func(*WritesReport) float64) Metric {
+	return Metric{"geotail_source_" + name, help, []string{"source"}, func(r Report, emit emitter) {
+		for _, v := range r.Views {
+			if v.Writes != nil {
+				emit(value(v.Writes), v.Source)
+			}
+		}
+	}}
 }
 
 func logMetric(name, help string, value func(Log) int64) Metric {

@@ -83,6 +83,10 @@ type ViewReport struct {
 	// Pending is the number of resyncs on the to-do list.
 	Pending int64 `json:"pending"`
 
+	// Writes describes the source. Only its first view has it.
+	Writes *WritesReport `json:"writes,omitempty"`
+	Plan   PlanReport    `json:"plan,omitzero"`
+
 	// Error is why the view cannot deliver; it has been failing since ErrorSince.
 	Error      string    `json:"error,omitempty"`
 	ErrorSince time.Time `json:"error_since,omitzero"`
