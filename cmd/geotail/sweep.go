@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/geotail/geotail/internal/daemon"
 	"github.com/geotail/geotail/internal/query"
@@ -60,15 +62,20 @@ func (f *sweepFlags) each(ctx context.Context, a *app, do func(*daemon.View, res
 	return nil
 }
 
-// progressOf draws a bar for the first scan of the ring; away from a terminal, a line now and then.
+// progressOf shows how far the first scan of the ring has got: a bar on a terminal, and otherwise a line now and then.
 func progressOf(name string) func(share float64) {
 	const steps = 1 << 30
-	options := []progressbar.Option{progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(name), progressbar.OptionSetPredictTime(true)}
+	bar := progressbar.NewOptions(steps, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(name), progressbar.OptionSetPredictTime(true),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	if isTerminal(os.Stderr) {
-		options = append(options, progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	} else {
-		options = append(options, progressbar.OptionThrottle(10*time.Second), progressbar.OptionOnCompletion(func() { fmt.Fprintln(os.Stderr) }))
+		return func(share float64) { _ = bar.Add(int(share*steps) + 1) } // it only fails once it is full
 	}
-	bar := progressbar.NewOptions(steps, options...)
-	return func(share float64) { _ = bar.Add(int(share*steps) + 1) } // it only fails once it is full
+	var done atomic.Int64
+	now := rate.Sometimes{Interval: 10 * time.Second}
+	now.Do(func() {}) // a short job prints nothing
+	return func(share float64) {
+		if percent := done.Add(int64(share*steps)) * 100 / steps; percent < 100 {
+			now.Do(func() { fmt.Fprintf(os.Stderr, "%s: %d%%\n", name, percent) })
+		}
+	}
 }

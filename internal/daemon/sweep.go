@@ -3,8 +3,10 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/geotail/geotail/internal/status"
 	"github.com/geotail/geotail/sinks/deliver"
 	"github.com/geotail/geotail/sinks/resync"
 )
@@ -95,8 +97,9 @@ func (s *Site) settle(view *View, limit time.Duration) resync.Settle {
 			}
 			now, live, behind := time.Now(), false, false
 			for _, beat := range beats {
-				if through, feeds := beat.Through[view.Name()]; feeds && beat.live(now) {
-					live, behind = true, behind || through.Before(since)
+				// A daemon that is still starting has the view in its report, and no time for it yet.
+				if beat.live(now) && slices.ContainsFunc(beat.Report.Views, func(v status.ViewReport) bool { return v.Name == view.Name() }) {
+					live, behind = true, behind || beat.Through[view.Name()].Before(since)
 				}
 			}
 			if !live || now.After(deadline) || effort == 0 && !behind {

@@ -60,7 +60,7 @@ func (v *View) get(ctx context.Context, lookups []lookup, holding *sync.Mutex) e
 	}
 	answer, err := v.client.do(ctx, esapi.MgetRequest{
 		Body:       bytes.NewReader(append(body[:len(body)-1], "]}"...)),
-		FilterPath: []string{"docs.found", "docs._version", "docs._source", "docs.error.type", "docs.error.reason"},
+		// No filter_path: it has Elasticsearch spell each document anew, with its decimals rounded to doubles.
 	})
 	if err != nil {
 		return err

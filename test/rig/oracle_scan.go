@@ -137,7 +137,7 @@ func (o Oracle) scanIndex(ctx context.Context, s *source, spec viewSpec, names [
 	if _, err := o.Search.Request(ctx, http.MethodPost, "/"+spec.Name+"/_refresh", ""); err != nil {
 		return err
 	}
-	const wanted = "scroll=1m&filter_path=_scroll_id,_shards.failed,hits.hits._source"
+	const wanted = "scroll=1m" // with a filter_path, decimals would come back as doubles
 	path, body := "/"+spec.Name+"/_search?"+wanted, fmt.Sprintf(`{"size":%d,"sort":["_doc"]}`, page)
 	for {
 		text, err := o.Search.Request(ctx, http.MethodPost, path, body)
