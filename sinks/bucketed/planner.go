@@ -77,6 +77,7 @@ func (p *planner) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.show(head)
 	if time.Now().Before(p.idleUntil) {
 		return nil
 	}
@@ -90,6 +91,19 @@ func (p *planner) work(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// show brings the view's metrics up to date.
+func (p *planner) show(head *snapshot) {
+	stats, now := &p.env.Stats.Plan, time.Now().UnixMilli()
+	for _, rule := range head.shared.Rules {
+		if rule.covers(now) && rule.Stage.read() {
+			stats.WidthMillis.Store(rule.Width)
+		}
+	}
+	stats.OwnKeys.Store(int64(len(head.keys)))
+	stats.ChangingKeys.Store(int64(head.unsettledKeys()))
+	stats.WidestBytes.Store(p.widest)
 }
 
 // takePost reads the feed, and reports whether there is work and it is this daemon's.

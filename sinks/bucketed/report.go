@@ -36,11 +36,11 @@ func (t *Table) PlanInForce(ctx context.Context) ([]KeyRules, error) {
 // Calendar is nil for a table with a plan.
 func (t *Table) Calendar() *sinks.Calendar { return t.calendar }
 
-// Used returns the event time that a partition is for, given its key and the time of one of
-// its rows. It returns false for a partition that readers do not use for that row.
-func (t *Table) Used(ctx context.Context, partitionKey [][]byte, millis int64) (sinks.Span, bool, error) {
+// Closes returns the event time after which a partition grows no more, given its key and the time of
+// one of its rows, and whether readers use it for that row. One with a plan is split before it grows far.
+func (t *Table) Closes(ctx context.Context, partitionKey [][]byte, millis int64) (int64, bool, error) {
 	if t.plans == nil {
-		return t.calendar.Span(inTime(millis)), true, nil
+		return t.calendar.Span(inTime(millis)).To, true, nil
 	}
 	key := string(partitionKey[0])
 	if t.byEntity() {
@@ -49,7 +49,7 @@ func (t *Table) Used(ctx context.Context, partitionKey [][]byte, millis int64) (
 	}
 	l, err := t.layout(ctx, key)
 	in, at := t.planned(key, partitionKey), l.piece(millis, forReaders)
-	return at.span(), in.bucket == at.bucket && at.shard <= in.shard && in.shard < at.shard+at.shards, err
+	return millis, in.bucket == at.bucket && at.shard <= in.shard && in.shard < at.shard+at.shards, err
 }
 
 func (s *store) keyName(key string) string {

@@ -88,6 +88,7 @@ func (p *planner) check(ctx context.Context, j *job, deadline time.Time, ifSame,
 	switch {
 	case errors.Is(err, errDiffers):
 		p.env.Log.Warn("readers stay with the original of a split partition", zap.String("key", p.keyName(j.key)), zap.Error(err))
+		p.env.Stats.Plan.BadCopies.Add(1)
 		pause := min(max(2*p.setbacks[j.key].pause, lease), time.Hour)
 		p.setbacks[j.key] = setback{time.Now().Add(pause), pause}
 		// So that the partition is looked at again, whichever daemon is the planner by then.

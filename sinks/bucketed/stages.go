@@ -183,8 +183,8 @@ func (p *planner) move(ctx context.Context, j *job, to Stage) error {
 		}
 		return true
 	})
-	if err == nil && to != j.rule.Stage && j.rule.Split {
-		p.env.Log.Debug("a split moved on", zap.String("key", p.keyName(j.key)), zap.String("stage", string(to)))
+	if err == nil && to != j.rule.Stage && to != removed && j.rule.Split {
+		p.env.Log.Info("a split moved on", zap.String("key", p.keyName(j.key)), zap.String("stage", string(to)))
 	}
 	return err
 }

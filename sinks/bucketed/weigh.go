@@ -93,9 +93,12 @@ func (p *planner) weigh(ctx context.Context, key string, at piece, written sinks
 	} else {
 		split.Cuts = p.cuts(samples, rate, at.span(), now)
 	}
+	if err := p.announce(ctx, key, &l, split); err != nil {
+		return false, err
+	}
 	p.env.Log.Info("splitting a partition", zap.String("partition", p.name(p.partitionKey(in))), zap.Int64("bytes", bytes),
-		zap.Int("into", (len(split.Cuts)+1)*int(split.Shards)))
-	return false, p.announce(ctx, key, &l, split)
+		zap.Int("into", (len(split.Cuts)+1)*int(split.Shards)), zap.String("stage", string(split.Stage)))
+	return false, nil
 }
 
 // pace returns the bytes that a key writes in a millisecond, and what it surely does at least. Both are zero unless it is writing now.
