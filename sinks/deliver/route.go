@@ -15,11 +15,13 @@ func (l *loop) route(c *commitlog.Change) error {
 	l.read++
 	if c.Op >= commitlog.Delete {
 		claim := l.translator.deletion(c)
+		l.Stats.Writes.Count(l.shape.Source, &claim.Row, true)
 		l.deletes.raise(claim.Entity, claim.Stamp, l.nowMillis*1000)
 		l.pending.claim(claim)
 		return nil
 	}
 	w := l.translator.write(c)
+	l.Stats.Writes.Count(l.shape.Source, &w.Row, len(w.Cleared) > 0)
 	if !l.isFirst(&w) {
 		l.pending.claim(w.Claim)
 		return nil
