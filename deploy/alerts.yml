@@ -92,3 +92,9 @@ groups:
         annotations:
           summary: "View {{ $labels.view }} on {{ $labels.instance }} needs attention: {{ $labels.notice }}."
           runbook_url: https://github.com/geotail/geotail/blob/main/docs/operations.md#geotailviewnotice
+      - alert: GeotailBadCopy
+        expr: increase(geotail_view_bad_copies_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The copy of a split partition of view {{ $labels.view }} differed from the original."
+          runbook_url: https://github.com/geotail/geotail/blob/main/docs/operations.md#geotailbadcopy
