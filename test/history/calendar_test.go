@@ -107,7 +107,7 @@ func TestRetention(t *testing.T) {
 		"{kind: history, name: by_plan, bucket: auto, retention: 2d}",
 		"{kind: elasticsearch, name: $ks, index_per: day, retention: 2d}")
 	site.MustRun(t, "init")
-	old := "/" + keyspace + "-" + time.Now().UTC().AddDate(0, 0, -4).Format("2006.01.02")
+	old := "/" + keyspace + "-gt-" + time.Now().UTC().AddDate(0, 0, -4).Format("2006.01.02")
 	_, err := bed.Search.Request(t.Context(), http.MethodPut, old, "")
 	require.NoError(t, err)
 	site.MustStart(t)
@@ -136,7 +136,7 @@ func TestBadOptions(t *testing.T) {
 	site, keyspace := legacy(t, "", "{kind: history, name: h, bucket: auto}")
 	for options, message := range map[string]string{
 		"columns: [watts]":                                     "bucket",
-		"bucket: auto, partition_size: 1GiB":                   "partition_size 1GiB is outside",
+		"bucket: auto, partition_size: 1GiB":                   "partition_size 1.0 GiB is outside",
 		"bucket: auto, first_bucket: 90d":                      "first_bucket 90d is outside",
 		"bucket: {column: m, unit: month}, keep_original: 1m":  "are for `bucket: auto`",
 		"bucket: {column: watts, unit: month}":                 "the view's key has a column watts",

@@ -5,6 +5,7 @@ package history
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/geotail/geotail/internal/status"
 	"github.com/geotail/geotail/test/rig"
@@ -95,6 +97,21 @@ func (c *cutover) follow(language, line string) {
 	}
 }
 
+// mustConverge checks the index by itself: the rig expects a month in each document, and those of a cutover have none.
+func (c *cutover) mustConverge() {
+	t := c.t
+	c.MustConverge(t, "meter_latest_by_feeder")
+	var rows, sum int64
+	require.NoError(t, bed.Session.Query(c.local("SELECT COUNT(*), SUM(CAST(watts AS bigint)) FROM grid.readings_by_meter")).ScanContext(t.Context(), &rows, &sum))
+	rig.MustEventually(t, func() error {
+		answer, err := bed.Search.Request(t.Context(), http.MethodPost, "/"+c.keyspace+"/_search", `{"size":0,"aggs":{"watts":{"stats":{"field":"watts"}}}}`)
+		if stats := gjson.GetBytes(answer, "aggregations.watts"); err == nil && (stats.Get("count").Int() != rows || stats.Get("sum").Int() != sum) {
+			err = fmt.Errorf("the table has %d rows that add up to %d, and the index %s", rows, sum, stats)
+		}
+		return err
+	})
+}
+
 func TestCutover(t *testing.T) {
 	t.Parallel()
 	guide, err := os.ReadFile("../../docs/cutover.md")
@@ -121,7 +138,7 @@ func TestCutover(t *testing.T) {
 			}
 			stop()
 
-			c.MustConverge(t)
+			c.mustConverge()
 			var want []string
 			for n := range int(c.written.Load()) {
 				meter, at := c.reading(n)
@@ -135,7 +152,7 @@ func TestCutover(t *testing.T) {
 			for _, month := range []time.Time{at, c.began} {
 				bed.Exec(t, c.local("DELETE FROM grid.readings_by_meter WHERE meter_id = ? AND month = ?"), vehicle(0), month.Format("2006-01"))
 			}
-			c.MustConverge(t)
+			c.mustConverge()
 			c.MustRun(t, "verify")
 		})
 	}

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -263,5 +262,3 @@ func lines(t *testing.T, statement string, values ...any) (rows []string) {
 	slices.Sort(rows)
 	return rows
 }
-
-func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

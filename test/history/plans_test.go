@@ -4,6 +4,7 @@ package history
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -97,7 +98,7 @@ func TestHotKeyGetsBucketsAhead(t *testing.T) {
 	w.await(byVehicle, entityKey(vehicle(0)), func(r rule) bool { return r.Shard == own.Shard && r.read() })
 	p, err := w.plan(byVehicle)
 	require.NoError(t, err)
-	assert.Equal(t, []string{entityKey(vehicle(0))}, keys(p), "neither the quiet vehicle nor the one with a wrong clock has rules")
+	assert.Equal(t, []string{entityKey(vehicle(0))}, slices.Collect(maps.Keys(p)), "neither the quiet vehicle nor the one with a wrong clock has rules")
 	bed.Exec(t, "DELETE FROM "+w.keyspace+".telemetry WHERE vehicle_id = ? AND bucket IN ?", vehicle(2), []string{
 		fleet.Ping{Time: time.Now().UTC().AddDate(30, 0, 0)}.Bucket(), fleet.Ping{Time: time.Now().UTC().AddDate(30, 0, 0).Add(-time.Hour)}.Bucket(),
 	})
