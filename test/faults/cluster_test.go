@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	gocql "github.com/apache/cassandra-gocql-driver/v2"
 	"github.com/stretchr/testify/assert"
@@ -186,15 +185,11 @@ func (r *ring) daemonLost(t *testing.T) {
 	r.awaitWrites(t, 300)
 	stop()
 	// The others still take it for live, so its share of these waits its turn.
-	started := time.Now()
 	r.write(t, 100, r.ping)
-	r.sites[0].MustCatchUp(t)
-	r.sites[1].MustCatchUp(t)
-	t.Logf("the dead daemon's share was delivered and confirmed within %s", time.Since(started).Round(100*time.Millisecond))
 	r.converge(t)
 
 	r.awaitLive(t, 2)
-	assert.Regexp(t, "(?i)no live daemon.*"+r.cluster.Nodes[2].Host, r.sites[0].MustRun(t, "status", "--cluster"))
+	assert.Contains(t, r.sites[0].MustRun(t, "status", "--cluster"), r.cluster.Nodes[2].Host+": no live daemon")
 	r.write(t, 300, r.anything)
 	r.converge(t)
 	r.sites[2].MustStart(t) // its backlog is all stale by now

@@ -80,13 +80,7 @@ func (b *bench) probe(ctx context.Context, probe *rig.Probe, length time.Duratio
 	watching, stop := context.WithCancel(ctx)
 	indexWrites := make(chan []time.Time)
 	go func() { indexWrites <- watchIndexFiles(watching, b.Node.CDCRaw) }()
-	var acknowledged []time.Time
-	for began := time.Now(); err == nil && time.Since(began) < length; {
-		time.Sleep(rand.N(100 * time.Millisecond)) // anywhere between two sync markers
-		var at time.Time
-		at, err = probe.Ping(ctx)
-		acknowledged, ours = append(acknowledged, at), append(ours, time.Since(at))
-	}
+	acknowledged, ours, err := timePings(ctx, probe, length)
 	stop()
 	written := <-indexWrites
 	for _, at := range acknowledged {
@@ -98,6 +92,16 @@ func (b *bench) probe(ctx context.Context, probe *rig.Probe, length time.Duratio
 		theirs = append(theirs, 0) // the run was shorter than Cassandra's sync period
 	}
 	return ours, theirs, err
+}
+
+func timePings(ctx context.Context, probe *rig.Probe, length time.Duration) (acknowledged []time.Time, delays []time.Duration, err error) {
+	for began := time.Now(); err == nil && time.Since(began) < length; {
+		time.Sleep(rand.N(100 * time.Millisecond)) // anywhere between two sync markers
+		var at time.Time
+		at, err = probe.Ping(ctx)
+		acknowledged, delays = append(acknowledged, at), append(delays, time.Since(at))
+	}
+	return acknowledged, delays, err
 }
 
 // watchIndexFiles returns the times at which any was written, in order.

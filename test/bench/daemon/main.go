@@ -49,15 +49,26 @@ func run(ctx context.Context) error {
 		{"shapes", rig.BedOptions{}, (*bench).shapes},
 		{"lz4", compressed, (*bench).compressedLog},
 	} {
-		if *only != "" && !slices.Contains(strings.Split(*only, ","), section.name) {
+		if !begin(section.name) {
 			continue
 		}
-		fmt.Printf("\n== %s\n", section.name)
 		if err := measure.WithBed(ctx, section.bed, func(bed *rig.Bed) error { return section.run(&bench{Bed: bed}, ctx) }); err != nil {
 			return fmt.Errorf("%s: %w", section.name, err)
 		}
 	}
+	if begin("cluster") {
+		return clusterFreshness(ctx)
+	}
 	return nil
+}
+
+// begin reports whether a section is to run, and if so prints its heading.
+func begin(section string) bool {
+	wanted := *only == "" || slices.Contains(strings.Split(*only, ","), section)
+	if wanted {
+		fmt.Printf("\n== %s\n", section)
+	}
+	return wanted
 }
 
 func scaled[T int | time.Duration](amount T) T { return T(float64(amount) * *scale) }
