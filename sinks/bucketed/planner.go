@@ -1,6 +1,7 @@
 package bucketed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 const (
 	// postSeconds is how long the others leave the planning to a daemon that has gone quiet.
 	postSeconds = 5
-	// shift is how long the planner works before it renews its post.
+	// shift is how long the planner spends on one kind of work.
 	shift = time.Second
 	// idlePause is the least time between two looks for work that find none.
 	idlePause = 1500 * time.Millisecond
@@ -35,7 +36,7 @@ type planner struct {
 	target       int64
 	keepOriginal time.Duration
 
-	idleUntil time.Time
+	idleUntil, renewedAt time.Time
 	// The feed has been read through an instant, and beyond it for the samples in seen.
 	readThrough int64
 	seen        map[sampleID]bool
@@ -70,7 +71,7 @@ func (p *planner) standDown() {
 	p.overcounts, p.setbacks = map[partition]int64{}, map[string]setback{}
 }
 
-// work does one shift.
+// work does a shift of each kind of work.
 func (p *planner) work(ctx context.Context) error {
 	// Renewing the lease early keeps that out of the way of writes.
 	head, err := p.plans.noOlderThan(ctx, lease/2)
@@ -84,9 +85,8 @@ func (p *planner) work(ctx context.Context) error {
 	if ours, err := p.takePost(ctx, head); err != nil || !ours {
 		return err
 	}
-	deadline := time.Now().Add(shift)
-	for _, step := range []func(context.Context, time.Time) error{p.reviewWidth, p.examine, p.advance} {
-		if stepErr := step(ctx, deadline); !errors.Is(stepErr, errOvertaken) {
+	for _, step := range []func(context.Context) error{p.reviewWidth, p.examine, p.advance} {
+		if stepErr := step(ctx); !errors.Is(stepErr, errOvertaken) {
 			err = errors.Join(err, stepErr)
 		}
 	}
@@ -137,17 +137,25 @@ func (p *planner) takePost(ctx context.Context, head *snapshot) (bool, error) {
 	if p.unsaved = busy; len(p.pending) > 0 {
 		handled = min(handled, p.pending[0].at-1)
 	}
-	// If two write at once, both learn at their next look which of them was last.
-	for _, set := range []cql.Query{
-		{Text: fmt.Sprintf("USING TTL %d SET planner = ?", postSeconds), Args: [][]byte{cql.Text(p.id)}},
-		{Text: "SET handled = ?", Args: [][]byte{cql.BigInt(handled)}},
-	} {
-		set.Text = fmt.Sprintf("UPDATE %s %s WHERE part = 1 AND key = 0x00", p.plans.table, set.Text)
-		if err := p.env.Session.Exec(ctx, set); err != nil {
-			return false, fmt.Errorf("write %s: %w", p.plans.table, err)
-		}
+	err = errors.Join(p.renewPost(ctx), p.setPost(ctx, "SET handled = ?", cql.BigInt(handled)))
+	return busy && holder == p.id, err
+}
+
+// renewPost takes no lock: if two write at once, both learn at their next look which of them was last.
+func (p *planner) renewPost(ctx context.Context) error {
+	if time.Since(p.renewedAt) < shift/2 {
+		return nil
 	}
-	return busy && holder == p.id, nil
+	p.renewedAt = time.Now()
+	return p.setPost(ctx, fmt.Sprintf("USING TTL %d SET planner = ?", postSeconds), cql.Text(p.id))
+}
+
+func (p *planner) setPost(ctx context.Context, clause string, value []byte) error {
+	query := cql.Query{Text: fmt.Sprintf("UPDATE %s %s WHERE part = 1 AND key = 0x00", p.plans.table, clause), Args: [][]byte{value}}
+	if err := p.env.Session.Exec(ctx, query); err != nil {
+		return fmt.Errorf("write %s: %w", p.plans.table, err)
+	}
+	return nil
 }
 
 func (p *planner) readFeed(ctx context.Context, handled int64) error {
@@ -164,7 +172,7 @@ func (p *planner) readFeed(ctx context.Context, handled int64) error {
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) {
+	if ended(err) != nil {
 		return fmt.Errorf("read %s: %w", p.sizes.table, err)
 	}
 	p.readThrough = max(p.readThrough, through)
@@ -172,32 +180,35 @@ func (p *planner) readFeed(ctx context.Context, handled int64) error {
 	return nil
 }
 
-// examine looks at each partition that has grown. A sample stays pending until readers find its row in one that is not wide.
-func (p *planner) examine(ctx context.Context, deadline time.Time) error {
+// examine looks at the partitions that have grown, the most grown first. A sample
+// stays pending until readers find its row in one that is not wide.
+func (p *planner) examine(ctx context.Context) error {
 	type spot struct {
 		key   string
 		piece piece
 	}
-	spots, grown := make([]spot, len(p.pending)), map[spot]sinks.Span{}
+	type growth struct {
+		written sinks.Span
+		bytes   int64
+	}
+	deadline := time.Now().Add(shift)
+	spots, grown := make([]spot, len(p.pending)), map[spot]growth{}
 	for i, one := range p.pending {
 		l, err := p.layout(ctx, one.key)
 		if err != nil {
 			return err
 		}
 		spots[i] = spot{one.key, l.piece(one.millis, forReaders)}
-		written, known := grown[spots[i]]
-		if !known {
-			written = sinks.Span{From: one.at}
-		}
-		grown[spots[i]] = sinks.Span{From: written.From, To: max(written.To, one.at)}
+		so := grown[spots[i]]
+		grown[spots[i]] = growth{sinks.Span{From: cmp.Or(so.written.From, one.at), To: max(so.written.To, one.at)}, so.bytes + one.bytes}
 	}
 	done := map[spot]bool{}
 	if len(grown) > 0 {
 		p.widest = 0
 	}
 	var err error
-	for at, written := range grown {
-		if done[at], err = p.weigh(ctx, at.key, at.piece, written); err != nil || time.Now().After(deadline) {
+	for _, at := range slices.SortedFunc(maps.Keys(grown), func(a, b spot) int { return cmp.Compare(grown[b].bytes, grown[a].bytes) }) {
+		if done[at], err = p.weigh(ctx, at.key, at.piece, grown[at].written); err != nil || time.Now().After(deadline) {
 			break
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -25,6 +24,14 @@ var (
 	errMoved  = errors.New("the plan changed during the read")
 	errEnough = errors.New("no more rows are needed")
 )
+
+// ended takes errEnough for the end of a read.
+func ended(err error) error {
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
 
 // reading is a read of one key.
 type reading struct {
@@ -180,48 +187,15 @@ func (s *store) readPiece(ctx context.Context, r *reading, l *layout, p piece, v
 	if p.shards == 1 {
 		return s.readShard(ctx, r, l, p, visit)
 	}
-	type stream struct {
-		row  sinks.Row
-		next func() (sinks.Row, bool)
-		err  error
-	}
-	var open []*stream
-	advance := func(from *stream) error {
-		var more bool
-		if from.row, more = from.next(); more {
-			i, _ := slices.BinarySearchFunc(open, from, func(a, b *stream) int { return s.compareAs(r, &a.row, &b.row) })
-			open = slices.Insert(open, i, from)
-		}
-		return from.err
-	}
-	for i := range p.shards {
-		shard, from := p, &stream{}
-		shard.shard += i
-		next, stop := iter.Pull(func(yield func(sinks.Row) bool) {
-			from.err = s.readShard(ctx, r, l, shard, func(row sinks.Row) error {
-				if !yield(row) {
-					return errEnough
-				}
-				return nil
-			})
-		})
-		defer stop()
-		from.next = next
-		if err := advance(from); err != nil {
-			return err
+	shards := make([]sinks.Fetch, p.shards)
+	for i := range shards {
+		shard := p
+		shard.shard += int32(i)
+		shards[i] = func(ctx context.Context, visit func(sinks.Row) error) error {
+			return s.readShard(ctx, r, l, shard, visit)
 		}
 	}
-	for len(open) > 0 {
-		first := open[0]
-		open = slices.Delete(open, 0, 1)
-		if err := visit(first.row); err != nil {
-			return err
-		}
-		if err := advance(first); err != nil {
-			return err
-		}
-	}
-	return nil
+	return merge(ctx, shards, func(a, b *sinks.Row) int { return s.compareAs(r, a, b) }, visit)
 }
 
 func (s *store) compareAs(r *reading, a, b *sinks.Row) int {

@@ -2,27 +2,15 @@ package bucketed
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/geotail/geotail/internal/cql"
 	"github.com/geotail/geotail/sinks"
 )
 
-const (
-	// copyBytes is how much of a copy is written at once.
-	copyBytes = 1 << 20
-	// A row that differs in each of checkPasses is wrong; any other was being written.
-	checkPasses, checkPause = 4, 150 * time.Millisecond
-	// expirySlack is how far apart, in seconds, two copies of a row may expire.
-	expirySlack = 5
-)
-
-var errDiffers = errors.New("the copy differs from the original")
+// copyBytes is how much of a copy is written at once.
+const copyBytes = 1 << 20
 
 // below chooses the rules that a split overlays.
 func (j *job) below(r *Rule) bool { return r.Stage.read() && r.Shard < j.rule.Shard }
@@ -34,19 +22,29 @@ func (j *job) original(r *Rule) bool { return j.below(r) || r.Stage.final() }
 
 func (j *job) copied(r *Rule) bool { return j.original(r) || j.itself(r) }
 
-// eachPiece works through a rule's buckets until the deadline, and reports whether none is left.
-func (p *planner) eachPiece(ctx context.Context, j *job, deadline time.Time, do func(context.Context, *job, sinks.Span) error) (bool, error) {
-	j.worked = true
-	for j.next <= j.rule.To {
-		at := j.rule.piece(j.next)
-		if err := do(ctx, j, p.retained(at.span())); err != nil {
-			return false, err
-		}
-		if j.next = at.to + 1; time.Now().After(deadline) {
-			break
-		}
+// rest is the event time that a copy or a check has yet to go through.
+func (p *planner) rest(j *job) sinks.Span { return p.retained(sinks.Span{From: j.next, To: j.rule.To}) }
+
+// turn ends a pass through a window at a deadline, but only between two event times.
+type turn struct {
+	deadline time.Time
+	last     int64
+	// next is where the following turn begins.
+	next int64
+}
+
+// newTurn takes the zero time for no deadline.
+func newTurn(window sinks.Span, deadline time.Time) *turn {
+	return &turn{deadline: deadline, last: window.To, next: window.To + 1}
+}
+
+func (t *turn) take(row *sinks.Row) error {
+	if row.Millis > t.last && !t.deadline.IsZero() && time.Now().After(t.deadline) {
+		t.next = row.Millis
+		return errEnough
 	}
-	return j.next > j.rule.To, nil
+	t.last = row.Millis
+	return nil
 }
 
 // readEverywhere sees what the writers of every data centre have had acknowledged.
@@ -54,8 +52,8 @@ func (p *planner) readEverywhere(ctx context.Context, j *job, counts choice, win
 	return p.read(ctx, reading{key: j.key, counts: counts, timed: true, level: cql.EachQuorum, Read: sinks.Read{Window: window, Visit: visit}})
 }
 
-// copy keeps each row's stamp, so any write or delete that comes meanwhile wins as it does in the original.
-func (p *planner) copy(ctx context.Context, j *job, window sinks.Span) error {
+// copy goes on until the deadline. It keeps each row's stamp, so any write or delete that comes meanwhile wins as it does in the original.
+func (p *planner) copy(ctx context.Context, j *job, deadline time.Time) error {
 	l, err := p.layout(ctx, j.key)
 	if err != nil {
 		return err
@@ -68,7 +66,12 @@ func (p *planner) copy(ctx context.Context, j *job, window sinks.Span) error {
 			p.bind(b, w, false)
 		})
 	}
+	window := p.rest(j)
+	turn := newTurn(window, deadline)
 	err = p.readEverywhere(ctx, j, j.original, window, func(row sinks.Row) error {
+		if err := turn.take(&row); err != nil {
+			return err
+		}
 		row.Stamp = max(row.Stamp, 1) // a row of nulls shows none
 		batch.add(l.piece(row.Millis, j.copied).holding(j.key, p.hash(&row)), write{row: &row})
 		if bytes += row.Size(); bytes < copyBytes {
@@ -76,75 +79,16 @@ func (p *planner) copy(ctx context.Context, j *job, window sinks.Span) error {
 		}
 		return send()
 	})
+	if err = ended(err); err == nil {
+		err = send()
+	}
 	if err != nil {
 		return err
 	}
-	return send()
-}
-
-// check compares the copy with the original, and moves the split on to one stage or the other.
-func (p *planner) check(ctx context.Context, j *job, deadline time.Time, ifSame, ifNot Stage) error {
-	finished, err := p.eachPiece(ctx, j, deadline, p.compare)
-	switch {
-	case errors.Is(err, errDiffers):
-		p.env.Log.Warn("readers stay with the original of a split partition", zap.String("key", p.keyName(j.key)), zap.Error(err))
-		p.env.Stats.Plan.BadCopies.Add(1)
-		pause := min(max(2*p.setbacks[j.key].pause, lease), time.Hour)
-		p.setbacks[j.key] = setback{time.Now().Add(pause), pause}
-		// So that the partition is looked at again, whichever daemon is the planner by then.
-		if err := p.sizes.record(ctx, []sample{{key: j.key, millis: j.rule.From, expires: time.Now().Add(feedLife).Unix()}}); err != nil {
-			return err
-		}
-		return p.move(ctx, j, ifNot)
-	case err != nil || !finished:
-		return err
+	if j.next = turn.next; j.next > j.rule.To {
+		return p.move(ctx, j, Checking)
 	}
-	delete(p.setbacks, j.key)
-	return p.move(ctx, j, ifSame)
-}
-
-// compare sets each row's checksum on one side against the other's. Writes go on
-// meanwhile, so it reads again where they differ, to see whether that lasts.
-func (p *planner) compare(ctx context.Context, j *job, window sinks.Span) error {
-	type unmatched struct{ millis, expires int64 }
-	var suspects map[uint64]unmatched
-	for pass := range checkPasses {
-		odd := map[uint64]unmatched{}
-		for _, counts := range []choice{j.original, j.copied} {
-			err := p.readEverywhere(ctx, j, counts, window, func(row sinks.Row) error {
-				j.highest = max(j.highest, row.Stamp)
-				digest := p.shape.Digest(&row)
-				other, met := odd[digest]
-				if met && (other.expires == 0) == (row.Expires == 0) && max(other.expires-row.Expires, row.Expires-other.expires) <= expirySlack {
-					delete(odd, digest)
-				} else {
-					odd[digest] = unmatched{row.Millis, row.Expires}
-				}
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-		}
-		soon := time.Now().Unix() + expirySlack
-		maps.DeleteFunc(odd, func(digest uint64, row unmatched) bool {
-			_, before := suspects[digest]
-			return pass > 0 && !before || row.expires != 0 && row.expires <= soon
-		})
-		if suspects = odd; len(suspects) == 0 {
-			return nil
-		}
-		window = sinks.Span{From: endOfTime, To: -endOfTime}
-		for _, row := range suspects {
-			window = sinks.Span{From: min(window.From, row.millis), To: max(window.To, row.millis)}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Duration(pass) * checkPause):
-		}
-	}
-	return fmt.Errorf("%w in %d checksums, from %s", errDiffers, len(suspects), time.UnixMilli(window.From).UTC().Format(time.RFC3339Nano))
+	return p.move(ctx, j, Copying)
 }
 
 // clear deletes what the chosen rules hold in the time of a rule, which no one reads or writes any more, and moves the rule on.

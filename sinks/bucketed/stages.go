@@ -1,6 +1,7 @@
 package bucketed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,12 +32,37 @@ type job struct {
 	shown time.Time
 	// next is the event time that a copy or a check has come to, and highest the highest stamp that it met.
 	next, highest int64
-	// worked is set if the last step did more than wait.
-	worked bool
 }
 
-// advance takes each rule that is not settled as far as it can go now.
-func (p *planner) advance(ctx context.Context, deadline time.Time) error {
+// advance takes each rule that is not settled as far as it can go now. Splits and
+// rules for the future get a shift each, so that many of one kind do not hold up the other.
+func (p *planner) advance(ctx context.Context) error {
+	if err := p.listJobs(ctx); err != nil {
+		return err
+	}
+	// The oldest come first, so that one gets done.
+	queue := slices.SortedFunc(maps.Values(p.jobs), func(a, b *job) int { return cmp.Compare(a.rule.Since, b.rule.Since) })
+	var err error
+	for _, splits := range [...]bool{true, false} {
+		err = errors.Join(err, p.renewPost(ctx))
+		deadline := time.Now().Add(shift)
+		for _, j := range queue {
+			if j.rule.Split != splits || time.Since(j.shown) < outwait && j.rule.Stage != Checking {
+				continue
+			}
+			if stepErr := p.step(ctx, j, deadline); stepErr != nil && !errors.Is(stepErr, errOvertaken) {
+				err = stepErr // the other rules go on
+			}
+			if time.Now().After(deadline) {
+				break
+			}
+		}
+	}
+	return err
+}
+
+// listJobs makes a job of each rule that has come to a new stage, once every data centre has shown that. The read also repairs it there.
+func (p *planner) listJobs(ctx context.Context) error {
 	head, err := p.plans.current(ctx)
 	if err != nil {
 		return err
@@ -45,7 +71,7 @@ func (p *planner) advance(ctx context.Context, deadline time.Time) error {
 	if err != nil {
 		return err
 	}
-	jobs := map[jobID]*job{}
+	jobs, fresh := map[jobID]*job{}, []*job{}
 	for _, key := range keys {
 		l, err := p.plans.layout(ctx, head, key)
 		if err != nil {
@@ -53,37 +79,34 @@ func (p *planner) advance(ctx context.Context, deadline time.Time) error {
 		}
 		for _, rule := range l.of(key).Rules {
 			id := jobID{key, rule.Shard, rule.Since}
-			if rule.Stage != Settled && p.jobs[id] == nil {
-				if p.jobs[id], err = p.confirm(ctx, head, key, rule); err != nil {
-					return err
+			if rule.Stage == Settled {
+				continue
+			}
+			if jobs[id] = p.jobs[id]; jobs[id] == nil {
+				jobs[id] = &job{key: key, rule: rule, next: rule.From}
+				if fresh = append(fresh, jobs[id]); rule.Stage == Copying {
+					jobs[id].next = rule.Next
 				}
 			}
-			if rule.Stage != Settled {
-				jobs[id] = p.jobs[id]
-			}
 		}
+	}
+	if len(fresh) > 0 {
+		_, err = p.plans.head(ctx, nil, cql.EachQuorum)
+	}
+	if err == nil {
+		err = cql.Each(ctx, fresh, func(ctx context.Context, j *job) (err error) {
+			if j.key != allKeys {
+				_, err = p.plans.ownRules(ctx, j.key, cql.EachQuorum)
+			}
+			j.shown = time.Now()
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("not every data centre has a quorum for version %d of the plan: %w", head.version, err)
 	}
 	p.jobs = jobs
-	// Rules for the future have a time to meet, so they come first; then the oldest split, so that one gets done.
-	queue := slices.SortedFunc(maps.Values(jobs), func(a, b *job) int { return a.rank() - b.rank() })
-	for _, j := range queue {
-		if time.Since(j.shown) < outwait && j.rule.Stage != Checking {
-			continue
-		}
-		if stepErr := p.step(ctx, j, deadline); stepErr != nil && !errors.Is(stepErr, errOvertaken) {
-			err = stepErr // the other rules go on
-		} else if j.rule.Split && j.worked && time.Now().After(deadline) {
-			break
-		}
-	}
-	return err
-}
-
-func (j *job) rank() int {
-	if !j.rule.Split {
-		return 0
-	}
-	return int(j.rule.Since)
+	return nil
 }
 
 func (p *planner) unsettledKeys(ctx context.Context, head *snapshot) ([]string, error) {
@@ -101,24 +124,8 @@ func (p *planner) unsettledKeys(ctx context.Context, head *snapshot) ([]string, 
 	return append(slices.Collect(maps.Values(p.keys)), allKeys), nil
 }
 
-// confirm reads a rule from every data centre, which also repairs it there.
-func (p *planner) confirm(ctx context.Context, known *snapshot, key string, rule Rule) (*job, error) {
-	_, err := p.plans.head(ctx, nil, cql.EachQuorum)
-	if err == nil && key != allKeys {
-		_, err = p.plans.ownRules(ctx, key, cql.EachQuorum)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("not every data centre has a quorum for version %d of the plan: %w", known.version, err)
-	}
-	j := &job{key: key, rule: rule, shown: time.Now(), next: rule.From}
-	if rule.Stage == Copying {
-		j.next = rule.Next
-	}
-	return j, nil
-}
-
 func (p *planner) step(ctx context.Context, j *job, deadline time.Time) error {
-	switch j.worked = false; j.rule.Stage {
+	switch j.rule.Stage {
 	case Announced:
 		// Past this, a writer that had not heard of the rule may have taken a row that it covers.
 		if j.shown.Add(outwait+clockSkew).UnixMilli()+sinks.MaxAheadMillis >= j.rule.From {
@@ -128,11 +135,7 @@ func (p *planner) step(ctx context.Context, j *job, deadline time.Time) error {
 	case InForce:
 		return p.move(ctx, j, Settled)
 	case Copying:
-		finished, err := p.eachPiece(ctx, j, deadline, p.copy)
-		if err == nil && finished {
-			return p.move(ctx, j, Checking)
-		}
-		return errors.Join(err, p.move(ctx, j, Copying))
+		return p.copy(ctx, j, deadline)
 	case Checking:
 		return p.check(ctx, j, deadline, Switched, Discarding)
 	case Switched:
@@ -167,7 +170,6 @@ const removed Stage = ""
 
 // move stores a rule's next stage or, given the same one, its progress.
 func (p *planner) move(ctx context.Context, j *job, to Stage) error {
-	j.worked = true
 	err := p.edit(ctx, j.key, func(_ *layout, rules *Rules) bool {
 		i := slices.IndexFunc(rules.Rules, func(r Rule) bool { return r.Shard == j.rule.Shard && r.Since == j.rule.Since })
 		if i < 0 {

@@ -193,7 +193,7 @@ func WidthAtMost(millis float64) time.Duration {
 }
 
 // reviewWidth fits the width that all keys share to what they wrote during the last one.
-func (p *planner) reviewWidth(ctx context.Context, _ time.Time) error {
+func (p *planner) reviewWidth(ctx context.Context) error {
 	l, err := p.layout(ctx, allKeys)
 	now := time.Now()
 	if err != nil || len(p.pending) == 0 || now.Before(p.reviewAt) || !l.shared.settled() {
@@ -208,7 +208,7 @@ func (p *planner) reviewWidth(ctx context.Context, _ time.Time) error {
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errEnough) || len(samples) == 0 {
+	if err = ended(err); err != nil || len(samples) == 0 {
 		return err
 	}
 	p.reviewAt = time.Now().Add(min(100*time.Since(now), width/4))

@@ -8,9 +8,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
 	"regexp"
 	"strconv"
 	"time"
@@ -20,9 +17,9 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/geotail/geotail/test/bench/measure"
 	"github.com/geotail/geotail/test/fleet"
 	"github.com/geotail/geotail/test/rig"
-	"github.com/geotail/geotail/test/servers"
 )
 
 const (
@@ -51,24 +48,15 @@ type bench struct {
 }
 
 func main() {
-	flag.Parse()
-	if *fewRows < recentRows || *manyRows < *fewRows || *reads < 10 {
-		log.Fatalf("give -few %d or more, -rows at least that, and -reads 10 or more", recentRows)
-	}
-	rig.Patience = 15 * time.Minute
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
-	if stop(); err != nil {
-		log.Fatal(err)
-	}
+	measure.Main(func(ctx context.Context) error {
+		if *fewRows < recentRows || *manyRows < *fewRows || *reads < 10 {
+			return fmt.Errorf("give -few %d or more, -rows at least that, and -reads 10 or more", recentRows)
+		}
+		return measure.WithBed(ctx, rig.BedOptions{NoElasticsearch: true}, func(bed *rig.Bed) error { return run(ctx, bed) })
+	})
 }
 
-func run(ctx context.Context) error {
-	bed, err := rig.StartBed(ctx, rig.BedOptions{NoElasticsearch: true, Cassandra: servers.CassandraOptions{FullJIT: true, HeapMB: 2048}})
-	if err != nil {
-		return err
-	}
-	defer bed.Set.Close()
+func run(ctx context.Context, bed *rig.Bed) error {
 	b := &bench{Bed: bed, end: time.Now().Truncate(time.Second), entities: []entity{{gocql.UUID{15: 1}, *fewRows}, {gocql.UUID{15: 2}, *manyRows}}}
 	fmt.Printf("Cassandra %s, one node; a row each %s; partition_size %s\n", bed.Node.Version, step, *target)
 	for _, phase := range []struct {
@@ -155,6 +143,7 @@ func (b *bench) split(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
+		fmt.Printf("the daemon's peak memory while it split: %s\n", humanize.Bytes(uint64(b.site.Daemon().PeakMemory())))
 		err = b.largest(ctx, view, "the view, once split")
 	}
 	if err != nil {

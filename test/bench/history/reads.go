@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/geotail/geotail/test/bench/measure"
 )
 
 const recentRows, hourRows = 200, int(time.Hour / step)
@@ -24,11 +23,7 @@ func (b *bench) overHTTP(name, query string) func(context.Context, entity, time.
 		if query == "range" {
 			path += fmt.Sprintf("&from=%d&to=%d", from.UnixMilli(), to.UnixMilli())
 		}
-		code, body, err := b.site.Get(ctx, path)
-		if err == nil && code != http.StatusOK {
-			err = fmt.Errorf("%s: %d %s", path, code, body)
-		}
-		return strings.Count(body, "\n"), err
+		return measure.Lines(ctx, b.site, path)
 	}
 }
 
@@ -48,6 +43,9 @@ func (b *bench) overCQL(query string) func(context.Context, entity, time.Time, t
 }
 
 func (b *bench) timeReads(ctx context.Context) error {
+	if err := measure.AwaitQuiet(ctx, b.Bed); err != nil {
+		return err
+	}
 	fmt.Printf("%-9s %-22s %10s %9s %9s\n", "read", "from", "rows held", "p50 ms", "p99 ms")
 	if err := b.compare(ctx, "recent", "last 200", recentRows, *reads); err != nil {
 		return err
@@ -79,8 +77,8 @@ func (b *bench) compare(ctx context.Context, query, title string, want, rounds i
 	}
 	for r, reader := range readers {
 		for i, e := range b.entities {
-			sorted := slices.Sorted(slices.Values(times[pair{r, i}]))
-			fmt.Printf("%-9s %-22s %10d %9.2f %9.2f\n", title, reader.from, e.rows, sorted[rounds/2].Seconds()*1000, sorted[(rounds-1)*99/100].Seconds()*1000)
+			took := times[pair{r, i}]
+			fmt.Printf("%-9s %-22s %10d %9.2f %9.2f\n", title, reader.from, e.rows, measure.Millis(measure.Percentile(took, 50)), measure.Millis(measure.Percentile(took, 99)))
 		}
 	}
 	return nil
