@@ -79,7 +79,6 @@ func (p *pace) ran(failed bool) {
 }
 
 func (d *Daemon) keepChecking(ctx context.Context) {
-	d.Board.ExpectChecks()
 	var checking sync.WaitGroup
 	defer checking.Wait()
 	checking.Go(func() {

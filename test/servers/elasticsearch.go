@@ -35,6 +35,10 @@ const (
 	ElasticsearchPassword = "admin-password"
 )
 
+// OpenSearchVariable names an environment variable that holds the home of an unpacked OpenSearch.
+// If it is set, that server takes the place of every Elasticsearch that is not Secure.
+const OpenSearchVariable = "GEOTAIL_TEST_OPENSEARCH"
+
 // nobody is the user and group that Elasticsearch runs as under root, which it refuses.
 const nobody = 65534
 
@@ -73,6 +77,8 @@ type Elasticsearch struct {
 	Certificates *Certificates
 
 	options ElasticsearchOptions
+	// product names the launcher and the config file.
+	product string
 	home    string
 	jdk     jdk
 	client  *http.Client
@@ -80,7 +86,10 @@ type Elasticsearch struct {
 
 // Elasticsearch starts a lone node on 127.0.0.1 and waits until it answers.
 func (s *Set) Elasticsearch(ctx context.Context, options ElasticsearchOptions) (*Elasticsearch, error) {
-	e := &Elasticsearch{Version: cmp.Or(options.Version, Elasticsearch8), options: options}
+	e := &Elasticsearch{Version: cmp.Or(options.Version, Elasticsearch8), options: options, product: "elasticsearch"}
+	if os.Getenv(OpenSearchVariable) != "" && !options.Secure {
+		e.product = "opensearch"
+	}
 	oldestJava := 21
 	if strings.HasPrefix(e.Version, "8.") {
 		oldestJava = 17
@@ -123,7 +132,7 @@ func (s *Set) Elasticsearch(ctx context.Context, options ElasticsearchOptions) (
 
 // install copies the server out of the cache, which the user nobody may not reach, and configures it.
 func (e *Elasticsearch) install(ctx context.Context, httpPort, transportPort int) error {
-	distribution, err := fetchElasticsearch(ctx, e.Version)
+	distribution, err := e.distribution(ctx)
 	if err != nil {
 		return err
 	}
@@ -138,6 +147,9 @@ func (e *Elasticsearch) install(ctx context.Context, httpPort, transportPort int
 		"xpack.security.enabled": e.options.Secure,
 		"cluster.routing.allocation.disk.threshold_enabled": false,
 	}
+	if e.product == "opensearch" {
+		delete(settings, "xpack.security.enabled")
+	}
 	files := map[string]string{}
 	if e.options.Secure {
 		if files, err = e.securityFiles(); err != nil {
@@ -147,10 +159,11 @@ func (e *Elasticsearch) install(ctx context.Context, httpPort, transportPort int
 		settings["xpack.security.http.ssl.key"] = "server.pem"
 		settings["xpack.security.http.ssl.certificate"] = "server.crt"
 	}
-	if files["elasticsearch.yml"], err = marshalSettings(settings, e.options.YAML); err != nil {
+	if files[e.product+".yml"], err = marshalSettings(settings, e.options.YAML); err != nil {
 		return err
 	}
-	if err := errors.Join(writeFiles(filepath.Join(e.home, "config"), files), os.Mkdir(e.tempDir(), 0o700)); err != nil {
+	if err := errors.Join(writeFiles(filepath.Join(e.home, "config"), files), os.Mkdir(e.tempDir(), 0o700),
+		os.MkdirAll(filepath.Join(e.home, "plugins"), 0o755)); err != nil {
 		return err
 	}
 	if os.Geteuid() != 0 {
@@ -159,6 +172,13 @@ func (e *Elasticsearch) install(ctx context.Context, httpPort, transportPort int
 	return filepath.WalkDir(e.home, func(path string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Lchown(path, nobody, nobody))
 	})
+}
+
+func (e *Elasticsearch) distribution(ctx context.Context) (string, error) {
+	if e.product == "opensearch" {
+		return os.Getenv(OpenSearchVariable), nil
+	}
+	return fetchElasticsearch(ctx, e.Version)
 }
 
 func (e *Elasticsearch) tempDir() string { return filepath.Join(e.home, "tmp") }
@@ -201,14 +221,18 @@ func (e *Elasticsearch) securityFiles() (map[string]string, error) {
 // Start starts a node that is not running, on the data it has, and waits until its shards are ready.
 func (e *Elasticsearch) Start(ctx context.Context) error {
 	// This launcher's child, the server proper, exits when the launcher does.
-	cmd := exec.Command(filepath.Join(e.home, "bin", "elasticsearch"))
+	cmd := exec.Command(filepath.Join(e.home, "bin", e.product))
 	cmd.Dir = e.home
+	prefix := "ES"
+	if e.product == "opensearch" {
+		prefix = "OPENSEARCH"
+	}
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"),
-		"ES_JAVA_HOME=" + e.jdk.home,
-		"ES_TMPDIR=" + e.tempDir(),
+		prefix + "_JAVA_HOME=" + e.jdk.home,
+		prefix + "_TMPDIR=" + e.tempDir(),
 		"CLI_JAVA_OPTS=" + strings.Join(quickStartFlags, " "),
-		"ES_JAVA_OPTS=-XX:-AlwaysPreTouch " + strings.Join(jvmFlags(e.options.HeapMB, e.options.FullJIT), " "),
+		prefix + "_JAVA_OPTS=-XX:-AlwaysPreTouch " + strings.Join(jvmFlags(e.options.HeapMB, e.options.FullJIT), " "),
 	}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
