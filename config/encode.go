@@ -59,4 +59,6 @@ func encodeValue(v reflect.Value, key string) *yaml.Node {
 	return n
 }
 
-func textNode(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text} }
+func textNode(text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+}
