@@ -26,6 +26,7 @@ func TestStockNode(t *testing.T) {
 		"durable_writes off":        durableWritesOff,
 		"a wrong directory":         wrongDirectory,
 		"copies of segments":        copiedSegments,
+		"foreign, found out late":   foreignWhileUnreachable,
 		"no right to delete":        noRightToDelete,
 		"views that differ":         viewsDiffer,
 		"state_dir on another disk": stateOnAnotherFileSystem,
@@ -117,10 +118,34 @@ func wrongDirectory(t *testing.T, bed *rig.Bed) {
 	}
 }
 
+// detach turns the site's cdc_raw into copies.
+func detach(t *testing.T, site *rig.Site) {
+	require.NoError(t, os.Mkdir(site.StateDir, 0o700))
+	require.NoError(t, site.CutLog())
+}
+
+// foreignWhileUnreachable starts the daemon with no CQL, as beside a joining node, when it cannot tell whose directory it has.
+func foreignWhileUnreachable(t *testing.T, bed *rig.Bed) {
+	proxy, err := bed.Set.Proxy(bed.Node.Address())
+	require.NoError(t, err)
+	site, _ := geohashSite(t, bed, rig.Options{Address: proxy.Address()})
+	detach(t, site)
+	segments, err := filepath.Glob(filepath.Join(site.CDCRaw, "*.log"))
+	require.NoError(t, err)
+	require.NoError(t, os.Link(segments[0], filepath.Join(site.Dir, "in another commit log")))
+
+	proxy.Cut()
+	require.NoError(t, site.Launch())
+	awaitUnready(t, site, "waiting for Cassandra")
+	proxy.Restore()
+	awaitUnready(t, site, "is not this node's")
+	awaitProblem(t, site, doctor.CheckDaemon, "has stopped freeing")
+}
+
 func copiedSegments(t *testing.T, bed *rig.Bed) {
 	site, keyspace := geohashSite(t, bed, rig.Options{})
 	pinger(t, bed, keyspace)(50)
-	require.NoError(t, site.CutLog())
+	detach(t, site)
 	const text = "holds only copies of segments"
 	once := site.Try(t, "run", "--once")
 	require.Zero(t, once.Code, once)
@@ -169,7 +194,6 @@ func viewsDiffer(t *testing.T, bed *rig.Bed) {
 	require.NoError(t, err)
 
 	found := diagnose(t, site).says(doctor.CheckView)
-	t.Log(found)
 	assert.Regexp(t, "view "+rig.FleetGeohash+": .*cdc = false", found)
 	assert.Regexp(t, "view "+rig.FleetLatest+": .*PRIMARY KEY|view "+rig.FleetLatest+": .*primary key", found)
 	assert.Regexp(t, "view "+keyspace+": .*speed.*keyword", found)

@@ -25,7 +25,7 @@ func TestTwoNodes(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, set.Close()) })
 	cluster, err := set.Cluster(t.Context(), servers.ClusterOptions{Nodes: 2, Node: servers.CassandraOptions{HeapMB: 512, YAML: map[string]any{
 		"commitlog_compression": []map[string]string{{"class_name": "LZ4Compressor"}}, "commitlog_sync_period": "500ms",
-		"commitlog_segment_size": "1MiB", "cdc_on_repair_enabled": false,
+		"commitlog_segment_size": "1MiB", "cdc_on_repair_enabled": false, "cdc_block_writes": false,
 	}}})
 	require.NoError(t, err)
 	here, there := cluster.Nodes[0], cluster.Nodes[1]
@@ -42,6 +42,7 @@ func TestTwoNodes(t *testing.T) {
 	assert.Contains(t, found.says(doctor.CheckPeers), "no daemon runs on "+there.Host+", where cdc_raw will fill")
 	assert.Regexp(t, "commitlog_compression is set.*up to 500ms instead of 100ms: remove commitlog_compression", found.says(doctor.CheckFreshness))
 	assert.Contains(t, found.says(doctor.CheckRepair), "set cdc_on_repair_enabled: true")
+	assert.Contains(t, found.says(doctor.CheckBlockWrites), "Cassandra deletes unread segments")
 
 	// Finished segments are what a daemon would delete.
 	bed.Exec(t, "ALTER TABLE fleet.telemetry ADD padding blob")

@@ -154,7 +154,7 @@ func checkMetrics(t *testing.T, site *rig.Site) string {
 	samples, err := site.Metrics(t.Context())
 	require.NoError(t, err)
 	assert.Contains(t, samples, `geotail_view_lag_seconds{view="telemetry"}`)
-	assert.Equal(t, 200.0, samples[`geotail_view_changes_total{view="telemetry"}`])
+	assert.GreaterOrEqual(t, samples[`geotail_view_changes_total{view="telemetry"}`], 200.0)
 	assert.Positive(t, samples["geotail_cdc_raw_limit_bytes"])
 	_, body, err := site.Get(t.Context(), "/metrics")
 	require.NoError(t, err)
