@@ -18,8 +18,8 @@ const (
 	// Markers are polled, since writes through a mapping raise no event. The log is active for
 	// activeFor after its last marker.
 	activePoll = 4 * time.Millisecond
-	idlePoll   = 13 * time.Millisecond
-	activeFor  = time.Second
+	idlePoll   = 25 * time.Millisecond
+	activeFor  = 150 * time.Millisecond
 	// scanInterval bounds how late a change to cdc_raw is seen if its event is lost.
 	scanInterval = 500 * time.Millisecond
 

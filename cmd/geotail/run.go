@@ -2,11 +2,16 @@ package main
 
 import (
 	"errors"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/geotail/geotail/internal/daemon"
 )
+
+// daemonGCPercent spares the node's memory. What the daemon keeps has few pointers, so collecting often is cheap.
+const daemonGCPercent = 50
 
 func init() { commands = append(commands, initCommand, runCommand) }
 
@@ -38,6 +43,9 @@ func runCommand(a *app) *cobra.Command {
 			cfg, err := a.config()
 			if err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(daemonGCPercent)
 			}
 			d, err := daemon.New(cfg, newLogger(cfg), version)
 			if err != nil {

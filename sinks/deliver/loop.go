@@ -19,7 +19,7 @@ import (
 
 const (
 	// maxFill bounds how long the log is read between two flushes.
-	maxFill = time.Second
+	maxFill = 2 * time.Second
 	// A checkpoint reads writes back and syncs a file, so a backlog gets fewer.
 	checkpointInterval, backlogCheckpointInterval = time.Second, 5 * time.Second
 	// idleSaveInterval keeps what a restart has to repeat of the to-do list short.
@@ -176,7 +176,7 @@ func (l *loop) step(ctx context.Context) (caughtUp bool, err error) {
 		return false, err
 	}
 	_ = l.Report(jobReceipts, l.receipts.collect(ctx, l.put)) // without them, rows are only delivered twice
-	if l.pending.full() || time.Since(l.pending.since) >= l.shape.FlushInterval {
+	if l.pending.due() {
 		if err := l.flush(ctx); err != nil {
 			return false, err
 		}
@@ -241,14 +241,19 @@ func (l *loop) flush(ctx context.Context) error {
 			return resynced
 		}, l.put)
 	}
-	if len(p.rows) > 0 {
+	batches := p.batches()
+	for _, puts := range batches {
 		l.dirty = true
-		if err := l.persist(jobDelivery, func() error { return l.write(ctx, p.batch()) }); err != nil {
+		err := l.persist(jobDelivery, func() error { return l.write(ctx, sinks.Batch{Puts: puts}) })
+		if err == nil && len(batches) > 1 {
+			err = l.confirm(ctx) // now, so that the view need not remember them all
+		}
+		if err != nil {
 			return err
 		}
-		l.Stats.FastRows.Add(l.fast)
-		l.fast = 0
 	}
+	l.Stats.FastRows.Add(l.fast)
+	l.fast = 0
 	if p.work != nil {
 		if err := l.persist(jobDelivery, func() error { return l.resyncer.Apply(ctx, p.work) }); err != nil {
 			return err

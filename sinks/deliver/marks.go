@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math"
 	"sync"
+
+	"github.com/geotail/geotail/sinks"
 )
 
 const (
@@ -19,7 +21,7 @@ type marks struct {
 	mu sync.Mutex
 	// floor stands for every entity, seen or not.
 	floor int64
-	each  map[uint64]int64
+	each  sinks.EntityMap[int64]
 	// past is the highest value that was not ahead of the clock, and ahead has
 	// the others, so that one fast clock does not raise the floor of all.
 	past  int64
@@ -41,9 +43,11 @@ func newMarks(saved savedMarks) *marks {
 }
 
 func (m *marks) restore(saved savedMarks) {
-	m.floor, m.past, m.each, m.ahead = saved.Floor, saved.Floor, map[uint64]int64{}, map[uint64]int64{}
-	maps.Copy(m.each, saved.Ahead)
-	maps.Copy(m.ahead, saved.Ahead)
+	m.floor, m.past, m.each, m.ahead = saved.Floor, saved.Floor, sinks.EntityMap[int64]{}, map[uint64]int64{}
+	for entity, value := range saved.Ahead {
+		m.each.Set(entity, value)
+		m.ahead[entity] = value
+	}
 }
 
 // below reports whether the entity's mark is below a value.
@@ -54,7 +58,7 @@ func (m *marks) below(entity uint64, value int64) bool {
 }
 
 func (m *marks) belowLocked(entity uint64, value int64) bool {
-	mark, seen := m.each[entity]
+	mark, seen := m.each.Get(entity)
 	return m.floor < value && (!seen || mark < value)
 }
 
@@ -65,12 +69,12 @@ func (m *marks) raise(entity uint64, value, now int64) bool {
 	if !m.belowLocked(entity, value) {
 		return false
 	}
-	if m.each[entity] = value; value > now {
+	if m.each.Set(entity, value); value > now {
 		m.ahead[entity] = value
 	} else {
 		m.past = max(m.past, value)
 	}
-	if len(m.each) > maxMarks {
+	if m.each.Len() > maxMarks {
 		m.restore(m.saveLocked(now))
 	}
 	return true

@@ -14,7 +14,11 @@ const (
 	// maxPending is the size at which rows are flushed. More rows fill more batches, which is what makes writes cheap.
 	maxPending = 4 << 20
 	// maxPendingNewest has room for a row of each entity, so that a backlog shrinks to those.
-	maxPendingNewest = 16 << 20
+	maxPendingNewest = 10 << 20
+	newestBatch      = 8192
+	// Above lingerRate rows a second, a view of all rows gathers them for up to a second.
+	// They go to so many partitions that each would otherwise take a request of its own.
+	lingerRate = 2000
 )
 
 // pending is what has been read from the log and not yet written.
@@ -23,12 +27,14 @@ type pending struct {
 	shape *sinks.Shape
 	// since is when the first of it was read.
 	since time.Time
+	// linger is how long it should wait for more.
+	linger time.Duration
 
 	arena sinks.Arena
 	rows  []sinks.Row
 	bytes int
 	// newest finds the row kept for a source partition and ledger slot, in a view that needs no older ones.
-	newest map[uint64]int32
+	newest sinks.EntityMap[int32]
 
 	// work is nil until something needs a resync; resynced has its entities.
 	work      *resync.Work
@@ -37,7 +43,7 @@ type pending struct {
 }
 
 func newPending(view sinks.View) *pending {
-	return &pending{view: view, shape: view.Shape(), newest: map[uint64]int32{}, resynced: map[uint64]struct{}{}}
+	return &pending{view: view, shape: view.Shape(), resynced: map[uint64]struct{}{}}
 }
 
 func (p *pending) empty() bool { return len(p.rows) == 0 && p.work == nil && len(p.reminders) == 0 }
@@ -55,13 +61,13 @@ func (p *pending) put(row *sinks.Row) {
 	if p.shape.Newest {
 		key := xxhash.Sum64(p.shape.Partition(row)) + uint64(resync.Slot(row.Millis))
 		// A row that outlives a newer one is still needed, to fall back to.
-		if i, has := p.newest[key]; has && p.rows[i].Entity == row.Entity && resync.Until(p.rows[i].Expires) == resync.Until(row.Expires) {
+		if i, has := p.newest.Get(key); has && p.rows[i].Entity == row.Entity && resync.Until(p.rows[i].Expires) == resync.Until(row.Expires) {
 			if row.Millis > p.rows[i].Millis {
 				p.rows[i].Overwrite(row)
 			}
 			return
 		}
-		p.newest[key] = int32(len(p.rows))
+		p.newest.Set(key, int32(len(p.rows)))
 	}
 	p.rows = append(p.rows, p.arena.Keep(row))
 	p.bytes += row.Size()
@@ -83,23 +89,34 @@ func (p *pending) lookBeforeExpiry(row *sinks.Row) {
 	p.bytes += row.Size()
 }
 
-func (p *pending) batch() sinks.Batch {
+// due reports whether it is time to flush.
+func (p *pending) due() bool {
+	return p.full() || time.Since(p.since) >= max(p.shape.FlushInterval, p.linger)
+}
+
+// batches cuts the rows into writes. Those of the newest rows go to few partitions, so they need not be large.
+func (p *pending) batches() [][]*sinks.Row {
 	puts := make([]*sinks.Row, len(p.rows))
 	for i := range p.rows {
 		puts[i] = &p.rows[i]
 	}
-	return sinks.Batch{Puts: puts}
+	size := max(len(puts), 1)
+	if p.shape.Newest {
+		size = newestBatch
+	}
+	return slices.Collect(slices.Chunk(puts, size))
 }
 
 func (p *pending) reset() {
+	if !p.shape.Newest {
+		p.linger = min(time.Duration(len(p.rows))*time.Second/lingerRate, checkpointInterval)
+	}
 	if len(p.rows) < cap(p.rows)/8 {
-		// A backlog's room is given back; clearing a large map would also slow each small flush.
-		p.rows, p.newest = nil, map[uint64]int32{}
+		p.rows = nil // a backlog's room is given back
 	}
 	clear(p.rows)
-	clear(p.newest)
 	if p.work != nil {
 		p.work, p.resynced = nil, map[uint64]struct{}{}
 	}
-	p.rows, p.bytes, p.reminders, p.since = p.rows[:0], 0, nil, time.Time{}
+	p.rows, p.newest, p.bytes, p.reminders, p.since = p.rows[:0], sinks.EntityMap[int32]{}, 0, nil, time.Time{}
 }

@@ -59,7 +59,7 @@ func (v *View) get(ctx context.Context, lookups []lookup, holding *sync.Mutex) e
 		body = append(v.appendAddress(append(body, '{'), &l.subject.Key, l.place, ""), "},"...)
 	}
 	answer, err := v.client.do(ctx, esapi.MgetRequest{
-		Body:       bytes.NewReader(append(body[:len(body)-1], "]}"...)),
+		Body: bytes.NewReader(append(body[:len(body)-1], "]}"...)),
 		// No filter_path: it has Elasticsearch spell each document anew, with its decimals rounded to doubles.
 	})
 	if err != nil {

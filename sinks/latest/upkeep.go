@@ -2,6 +2,7 @@ package latest
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 )
 
 const (
-	// auditInterval is how often the whole table is held against the registry. It is
-	// done at start too, which covers what changed while the daemon was down.
+	// auditInterval is how often the whole table is held against the registry. It is done
+	// after a removal too, and at start, which covers what changed while the daemon was down.
 	auditInterval = time.Hour
 	// landingTime is how long a first row may take from the ledger to the table.
 	landingTime = 500 * time.Millisecond
@@ -26,7 +27,10 @@ func (v *View) Upkeep(ctx context.Context, mend func([]sinks.Row) error) error {
 		return err
 	}
 	v.env.Stats.Unregistered.Store(int64(v.registry.Unregistered()))
-	v.unchecked = append(v.unchecked, v.registry.Changes(v.env.View.Name)...)
+	changes := v.registry.Changes(v.env.View.Name)
+	if v.unchecked = slices.AppendSeq(v.unchecked, maps.Keys(changes.Entities)); changes.Removals {
+		v.auditedAt = time.Time{}
+	}
 	if time.Since(v.auditedAt) >= auditInterval {
 		if err := v.audit(ctx, mend); err != nil {
 			return err
@@ -50,10 +54,10 @@ func (v *View) Upkeep(ctx context.Context, mend func([]sinks.Row) error) error {
 
 // audit mends the rows listed in a wrong group, and has the entities that are not listed checked.
 func (v *View) audit(ctx context.Context, mend func([]sinks.Row) error) error {
-	listed := map[uint64]struct{}{}
+	var listed sinks.EntityMap[bool]
 	var wrong []sinks.Row
 	err := v.Scan(ctx, []sinks.Span{sinks.Always}, func(held sinks.Row) (err error) {
-		listed[held.Entity] = struct{}{}
+		listed.Set(held.Entity, true)
 		if group, _ := v.registered(v.shape.EntityKey(&held)); group != held.Place {
 			wrong = append(wrong, held)
 		}
@@ -65,10 +69,13 @@ func (v *View) audit(ctx context.Context, mend func([]sinks.Row) error) error {
 	if err != nil {
 		return err
 	}
-	for _, entity := range v.registry.Entities() {
-		if _, has := listed[v.shape.EntityRow([]byte(entity)).Entity]; !has {
-			v.unchecked = append(v.unchecked, entity)
+	err = v.registry.Scan(ctx, func(entity []byte, _ [][]byte) {
+		if has, _ := listed.Get(v.shape.EntityRow(entity).Entity); !has {
+			v.unchecked = append(v.unchecked, string(entity))
 		}
+	})
+	if err != nil {
+		return err
 	}
 	return mend(wrong)
 }

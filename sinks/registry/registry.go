@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"sync"
@@ -34,10 +35,12 @@ type Registry struct {
 	refreshing  sync.Mutex
 	refreshedAt atomic.Int64 // Unix nanoseconds
 
-	mu           sync.RWMutex
-	entities     map[string]*registration
-	unregistered map[string]struct{}
-	changed      map[string]map[string]struct{} // by watcher
+	mu sync.RWMutex
+	// Entities are kept by a hash with a seed of its own, so that no one can choose two keys that share a depot.
+	seed         maphash.Seed
+	entities     sinks.EntityMap[registration]
+	unregistered map[uint64]struct{}
+	changes      map[string]*Changes // by watcher
 	generation   uint32
 	// shared lets the many entities with equal values share one Entry.
 	shared map[string]*Entry
@@ -46,7 +49,16 @@ type Registry struct {
 // Entry is an entity's values, serialized. It must not be changed.
 type Entry struct{ Values [][]byte }
 
+// Changes is what has happened to a registry.
+type Changes struct {
+	// Entities have appeared or changed.
+	Entities map[string]struct{}
+	// Removals is set if some have gone. Their keys are not kept.
+	Removals bool
+}
+
 type registration struct {
+	// entry is nil once the entity has been removed.
 	entry *Entry
 	// generation is that of the last refresh to have started when the entity was read.
 	generation uint32
@@ -106,8 +118,7 @@ func (p *Pool) Get(session *cql.Session, source *sinks.Source, table *schema.Tab
 func newRegistry(session *cql.Session, source *sinks.Source, table *schema.Table, columns []*schema.Column) *Registry {
 	return &Registry{
 		session: session, source: source, table: table, Columns: columns,
-		entities: map[string]*registration{}, unregistered: map[string]struct{}{},
-		changed: map[string]map[string]struct{}{}, shared: map[string]*Entry{},
+		seed: maphash.MakeSeed(), unregistered: map[uint64]struct{}{}, changes: map[string]*Changes{}, shared: map[string]*Entry{},
 	}
 }
 
@@ -115,10 +126,14 @@ func newRegistry(session *cql.Session, source *sinks.Source, table *schema.Table
 func (r *Registry) Get(entity []byte) *Entry {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if known := r.entities[string(entity)]; known != nil {
-		return known.entry
-	}
-	return nil
+	_, known := r.find(entity)
+	return known.entry
+}
+
+func (r *Registry) find(entity []byte) (hash uint64, known registration) {
+	hash = maphash.Bytes(r.seed, entity)
+	known, _ = r.entities.Get(hash)
+	return hash, known
 }
 
 // Load makes Get right for the rows' entities, also for one registered since the last refresh.
@@ -129,13 +144,12 @@ func (r *Registry) Load(ctx context.Context, rows []*sinks.Row) error {
 			return err
 		}
 	}
-	unknown := map[string]*sinks.Row{}
+	unknown := map[uint64]*sinks.Row{}
 	r.mu.RLock()
 	for _, row := range rows {
-		entity := r.source.EntityKey(row)
-		if r.entities[string(entity)] == nil {
-			if _, known := r.unregistered[string(entity)]; !known {
-				unknown[string(entity)] = row
+		if hash, known := r.find(r.source.EntityKey(row)); known.entry == nil {
+			if _, asked := r.unregistered[hash]; !asked {
+				unknown[hash] = row
 			}
 		}
 	}
@@ -164,9 +178,13 @@ func (r *Registry) Reread(ctx context.Context, rows []*sinks.Row) error {
 			r.set(entity, found[len(r.source.Entity):])
 			return nil
 		}
-		r.remove(string(entity))
+		hash, known := r.find(entity)
+		if known.entry != nil {
+			r.entities.Set(hash, registration{})
+			r.noteChange(entity)
+		}
 		if len(r.unregistered) < maxUnregistered {
-			r.unregistered[string(entity)] = struct{}{}
+			r.unregistered[hash] = struct{}{}
 		}
 		return nil
 	})
@@ -184,33 +202,60 @@ func (r *Registry) Refresh(ctx context.Context) error {
 	r.generation++
 	r.mu.Unlock()
 
+	err := r.Scan(ctx, func(entity []byte, values [][]byte) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.set(entity, values)
+	})
+	if err != nil {
+		return err
+	}
+	r.dropUnseen()
+	r.refreshedAt.Store(started.UnixNano())
+	return nil
+}
+
+// Scan reads the table. The visitor's arguments are borrowed.
+func (r *Registry) Scan(ctx context.Context, visit func(entity []byte, values [][]byte)) error {
 	var entity []byte
 	err := r.session.Select(ctx, cql.Query{Text: r.selectAll()}, func(values [][]byte) error {
 		entity = entity[:0]
 		for _, value := range values[:len(r.source.Entity)] {
 			entity = sinks.AppendValue(entity, value)
 		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.set(entity, values[len(r.source.Entity):])
+		visit(entity, values[len(r.source.Entity):])
 		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("read %s: %w", r.table, err)
 	}
+	return nil
+}
 
+// dropUnseen removes the entities that the last scan did not come across.
+func (r *Registry) dropUnseen() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for entity, known := range r.entities {
-		if known.generation != r.generation {
-			r.remove(entity)
-		}
-	}
-	if len(r.shared) > 2*len(r.entities) {
+	if len(r.shared) > 2*r.entities.Len() {
 		clear(r.shared) // most are values that no entity has any more
 	}
-	r.refreshedAt.Store(started.UnixNano())
-	return nil
+	removals := false
+	for _, known := range r.entities.All() {
+		removals = removals || known.generation != r.generation
+	}
+	if !removals {
+		return
+	}
+	var kept sinks.EntityMap[registration]
+	for hash, known := range r.entities.All() {
+		if known.generation == r.generation {
+			kept.Set(hash, known)
+		}
+	}
+	r.entities = kept
+	for _, changes := range r.changes {
+		changes.Removals = true
+	}
 }
 
 func (r *Registry) age() time.Duration { return time.Since(time.Unix(0, r.refreshedAt.Load())) }
@@ -233,46 +278,29 @@ func (r *Registry) set(entity []byte, values [][]byte) {
 		}
 		r.shared[string(packed)] = entry
 	}
-	known := r.entities[string(entity)]
-	if known == nil {
-		known = &registration{}
-		r.entities[string(entity)] = known
-		delete(r.unregistered, string(entity))
-	}
+	hash, known := r.find(entity)
 	if known.entry != entry {
-		r.noteChange(string(entity))
-	}
-	*known = registration{entry, r.generation}
-}
-
-func (r *Registry) remove(entity string) {
-	if r.entities[entity] != nil {
-		delete(r.entities, entity)
+		delete(r.unregistered, hash)
 		r.noteChange(entity)
 	}
+	r.entities.Set(hash, registration{entry, r.generation})
 }
 
-func (r *Registry) noteChange(entity string) {
-	for _, changed := range r.changed {
-		changed[entity] = struct{}{}
+func (r *Registry) noteChange(entity []byte) {
+	for _, changes := range r.changes {
+		changes.Entities[string(entity)] = struct{}{}
 	}
 }
 
-// Changes returns the entities whose entry has changed, appeared or gone since the watcher's
-// last call. None is recorded before its first.
-func (r *Registry) Changes(watcher string) []string {
+// Changes returns those since the watcher's last call. None is recorded before its first.
+func (r *Registry) Changes(watcher string) (changes Changes) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	changed := slices.Collect(maps.Keys(r.changed[watcher]))
-	r.changed[watcher] = map[string]struct{}{}
-	return changed
-}
-
-// Entities returns the registered entities.
-func (r *Registry) Entities() []string {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return slices.Collect(maps.Keys(r.entities))
+	if recorded := r.changes[watcher]; recorded != nil {
+		changes = *recorded
+	}
+	r.changes[watcher] = &Changes{Entities: map[string]struct{}{}}
+	return changes
 }
 
 // Unregistered counts the entities that were asked for and are not in the table.

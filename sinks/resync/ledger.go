@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/geotail/geotail/internal/cql"
 	"github.com/geotail/geotail/schema"
+	"github.com/geotail/geotail/sinks"
 )
 
 const (
@@ -75,7 +75,7 @@ type Ledger struct {
 	mu sync.Mutex
 	// last holds, by entity, the hash of the entry of each kind last written. An
 	// entity moves on through time and space, so that is all it will need again.
-	last map[uint64]recent
+	last sinks.EntityMap[recent]
 }
 
 type recent struct{ place, period, timeless uint64 }
@@ -105,7 +105,7 @@ func NewLedger(env *Env) (*Ledger, error) {
 		cql.Column("stamped", "boolean", schema.Regular),
 	}
 	return &Ledger{
-		session: env.Session, Table: table, insert: table.Insert(), last: map[uint64]recent{},
+		session: env.Session, Table: table, insert: table.Insert(),
 		read: fmt.Sprintf("SELECT entity, slot, place, WRITETIME(stamped) FROM %s WHERE period = ? AND shard = ? AND entity IN ? AND slot >= ? AND slot <= ?", table),
 	}, err
 }
@@ -144,7 +144,7 @@ func (e *Entries) Add(entry Entry) {
 	last, touched := e.last[entry.Entity]
 	if !touched {
 		e.ledger.mu.Lock()
-		last = e.ledger.last[entry.Entity]
+		last, _ = e.ledger.last.Get(entry.Entity)
 		e.ledger.mu.Unlock()
 	}
 	before := last
@@ -199,10 +199,12 @@ func (e *Entries) Record(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.last) > maxRemembered {
-		clear(l.last)
+	if l.last.Len() > maxRemembered {
+		l.last = sinks.EntityMap[recent]{}
 	}
-	maps.Copy(l.last, e.last)
+	for entity, last := range e.last {
+		l.last.Set(entity, last)
+	}
 	return nil
 }
 

@@ -104,7 +104,7 @@ func (l *links) cut(stateDir string) error {
 		}
 		return errors.Join(os.Remove(path), os.WriteFile(path, content, 0o600))
 	}
-	return errors.Join(filepath.WalkDir(l.to, detach), filepath.WalkDir(stateDir, detach))
+	return errors.Join(os.MkdirAll(stateDir, 0o700), filepath.WalkDir(l.to, detach), filepath.WalkDir(stateDir, detach))
 }
 
 // segmentsIn returns the paths of a directory's segments, oldest first.

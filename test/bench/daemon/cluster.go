@@ -53,7 +53,7 @@ func clusterFreshness(ctx context.Context) error {
 	}
 	phase := func(name string, length time.Duration) func() error {
 		return func() error {
-			_, delays, err := timePings(ctx, probe, length)
+			_, delays, err := timePings(ctx, probe, 0, length)
 			if err == nil {
 				fmt.Printf("%-28s %4d pings: p50 %.0f ms, p99 %.0f ms, worst %.0f ms\n", name, len(delays),
 					measure.Millis(measure.Percentile(delays, 50)), measure.Millis(measure.Percentile(delays, 99)), measure.Millis(slices.Max(delays)))

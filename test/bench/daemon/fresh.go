@@ -37,13 +37,13 @@ func (b *bench) freshness(ctx context.Context) error {
 	}
 	fmt.Printf("%-16s %7s %18s %22s %16s\n", "", "pings", "ours p50, p99 ms", "index file p50, p99 ms", "sooner p50, p99")
 	for _, phase := range []struct {
-		name   string
-		rate   float64
-		length time.Duration
-	}{{"", loadedRate, warmUp}, {"2,000 pings/s", loadedRate, length}, {"idle", 0, length}} {
+		name          string
+		rate          float64
+		quiet, length time.Duration
+	}{{"", loadedRate, 0, warmUp}, {"2,000 pings/s", loadedRate, 0, length}, {"idle", 0, 300 * time.Millisecond, length * 3 / 2}} {
 		var ours, theirs []time.Duration
 		if err := whileWriting(ctx, b.Session, keyspace, f, phase.rate, func() (err error) {
-			ours, theirs, err = b.probe(ctx, probe, phase.length)
+			ours, theirs, err = b.probe(ctx, probe, phase.quiet, phase.length)
 			return err
 		}); err != nil {
 			return err
@@ -76,11 +76,11 @@ func whileWriting(ctx context.Context, session *gocql.Session, keyspace string, 
 	return errors.Join(err, writing.Wait())
 }
 
-func (b *bench) probe(ctx context.Context, probe *rig.Probe, length time.Duration) (ours, theirs []time.Duration, err error) {
+func (b *bench) probe(ctx context.Context, probe *rig.Probe, quiet, length time.Duration) (ours, theirs []time.Duration, err error) {
 	watching, stop := context.WithCancel(ctx)
 	indexWrites := make(chan []time.Time)
 	go func() { indexWrites <- watchIndexFiles(watching, b.Node.CDCRaw) }()
-	acknowledged, ours, err := timePings(ctx, probe, length)
+	acknowledged, ours, err := timePings(ctx, probe, quiet, length)
 	stop()
 	written := <-indexWrites
 	for _, at := range acknowledged {
@@ -94,9 +94,10 @@ func (b *bench) probe(ctx context.Context, probe *rig.Probe, length time.Duratio
 	return ours, theirs, err
 }
 
-func timePings(ctx context.Context, probe *rig.Probe, length time.Duration) (acknowledged []time.Time, delays []time.Duration, err error) {
+func timePings(ctx context.Context, probe *rig.Probe, quiet, length time.Duration) (acknowledged []time.Time, delays []time.Duration, err error) {
 	for began := time.Now(); err == nil && time.Since(began) < length; {
-		time.Sleep(rand.N(100 * time.Millisecond)) // anywhere between two sync markers
+		// Long enough for an idle node to go quiet again, and anywhere between two sync markers.
+		time.Sleep(quiet + rand.N(100*time.Millisecond))
 		var at time.Time
 		at, err = probe.Ping(ctx)
 		acknowledged, delays = append(acknowledged, at), append(delays, time.Since(at))

@@ -65,7 +65,7 @@ func (b *bench) drainToIndex(ctx context.Context) error {
 		rounds      []measure.Usage
 	}{
 		{name: fmt.Sprintf("geotail, %d pings", count), alias: "ours", run: func(round int, _ string) (measure.Usage, error) {
-			return measure.Command(ctx, b.Bed, sites[round], "run", "--once")
+			return b.drain(ctx, keyspace, sites[round])
 		}},
 		{name: "BulkIndexer with encoding/json", alias: "indexer", run: func(_ int, alias string) (measure.Usage, error) {
 			return b.rivalIndex(ctx, keyspace, alias, recorder.bodies, b.bulkIndexer)

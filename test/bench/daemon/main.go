@@ -128,6 +128,14 @@ func (b *bench) settle(ctx context.Context) error {
 	return measure.AwaitQuiet(ctx, b.Bed)
 }
 
+// drain runs a site's daemon as its node's first. Finding another's heartbeat, it would take over by comparing its views with the source.
+func (b *bench) drain(ctx context.Context, keyspace string, site *rig.Site) (measure.Usage, error) {
+	if err := b.Session.Query("DELETE FROM " + keyspace + ".geotail_daemons WHERE shard = 0").ExecContext(ctx); err != nil {
+		return measure.Usage{}, err
+	}
+	return measure.Command(ctx, b.Bed, site, "run", "--once")
+}
+
 func printUsageHeader() {
 	fmt.Printf("%-44s %9s %9s %10s %12s %7s\n", "", "seconds", "rows/s", "client µs", "Cassandra µs", "peak MB")
 }

@@ -52,7 +52,7 @@ func (b *bench) drainToTables(ctx context.Context) error {
 		if err := inTurn(
 			func() error { return rival.newTables(ctx) },
 			func() error { return b.settle(ctx) },
-			func() (err error) { ours[i], err = measure.Command(ctx, b.Bed, site, "run", "--once"); return err },
+			func() (err error) { ours[i], err = b.drain(ctx, keyspace, site); return err },
 			func() error { return b.settle(ctx) },
 			func() (err error) {
 				theirs[i], err = measure.Job(b.Bed, func() error { return rival.write(ctx, rival.pings) })
