@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/geotail/geotail/internal/status"
+	"github.com/geotail/geotail/test/fleet"
 	"github.com/geotail/geotail/test/rig"
 )
 
@@ -180,6 +181,47 @@ func startLegacy(t *testing.T) *cutover {
 	return c
 }
 
+func TestPlannedViewsFollowACutover(t *testing.T) {
+	t.Parallel()
+	w := &world{t: t, bed: bed, keyspace: bed.FleetKeyspace(t)}
+	bed.Exec(t, "ALTER TABLE "+w.keyspace+".telemetry WITH cdc = false")
+	bed.Exec(t, "CREATE TABLE "+w.keyspace+".old (vehicle_id uuid, event_time timestamp, lat double, lon double, speed int, PRIMARY KEY (vehicle_id, event_time)) WITH cdc = true")
+	old := func(views ...string) string {
+		views = append(views, "{kind: history, name: telemetry, bucket: {column: bucket, unit: hour}}")
+		return fmt.Sprintf("- {table: %s.old, entity: vehicle_id, time: event_time, position: {lat: lat, lon: lon}, views: [%s]}\n", w.keyspace, strings.Join(views, ", "))
+	}
+	pings, views := track(vehicle(0), yesterday(), time.Minute, 300), planned("partition_size: 1MiB")
+	writeOld := func(pings []fleet.Ping) {
+		for _, p := range pings {
+			bed.Exec(t, "INSERT INTO "+w.keyspace+".old (vehicle_id, event_time, lat, lon, speed) VALUES (?, ?, ?, ?, ?)", p.Vehicle, p.Time, p.Lat, p.Lon, p.Speed)
+		}
+	}
+	// init adopts the application's own table, which is sorted the other way.
+	w.Site = bed.Site(t, rig.Options{Sources: old(views...)})
+	w.MustRun(t, "init")
+	w.MustStart(t)
+	writeOld(pings[:150])
+	w.MustConverge(t)
+
+	bed.Exec(t, "ALTER TABLE "+w.keyspace+".telemetry WITH cdc = true")
+	require.NoError(t, w.SetSources(old()+rig.FleetSource(w.keyspace, views...)))
+	w.MustStop(t)
+	w.MustRun(t, "init")
+	w.MustStart(t)
+	writeOld(pings[150:200])
+	w.write(pings[200:]...)
+	require.NoError(t, w.remove(t.Context(), pings[299]))
+	bed.Exec(t, "DELETE FROM "+w.keyspace+".old WHERE vehicle_id = ? AND event_time < ?", vehicle(0), pings[70].Time)
+	rig.MustEventually(t, func() error { return answersEqual(t.Context(), w.Site, vehicle(0), pings[70:299], everything) })
+	have, err := ask(t.Context(), w.Site, fmt.Sprint("/v1/recent?n=999&view=telemetry&entity=", vehicle(0)))
+	require.NoError(t, err)
+	assert.NoError(t, same("the table that both write", newest(pings[70:299], 999), have))
+
+	bed.Exec(t, "DELETE FROM "+w.keyspace+".telemetry WHERE vehicle_id = ? AND bucket = ?", vehicle(0), pings[70].Bucket())
+	rig.MustEventually(t, func() error { return answersEqual(t.Context(), w.Site, vehicle(0), pings[120:299], everything) })
+	w.MustRun(t, "verify", "--view", byVehicle, "--view", byCell)
+}
+
 func TestHistoryOutlivesItsSource(t *testing.T) {
 	t.Parallel()
 	site, keyspace := legacy(t, "", "{kind: history, name: by_month, bucket: {column: month, unit: month}}")
@@ -195,7 +237,7 @@ func TestHistoryOutlivesItsSource(t *testing.T) {
 			}
 			return nil
 		}))
-		site.Try(t, "verify", "--fix")
+		site.Try(t, "verify", "--fix", "--settle", "0")
 		assert.Len(t, lines(t, "SELECT watts FROM "+keyspace+".by_month"), 10)
 	}
 }

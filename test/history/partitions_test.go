@@ -66,7 +66,6 @@ func TestPartitionsCommand(t *testing.T) {
 	assert.EqualValues(t, 10, tables[4].Get("rows").Int())
 
 	text := site.MustRun(t, "partitions", "--view", source, "--view", "by_plan")
-	t.Log("\n" + text)
 	assert.Contains(t, text, "Warning: 0 past 100 MB, and 1 more will pass it. A history view with `bucket: auto` would keep them small")
 	assert.Regexp(t, `all keys +plan +settled +- +- +1d each`, text)
 	assert.NotContains(t, text, "by_month")

@@ -70,10 +70,9 @@ func TestBucketsNarrow(t *testing.T) {
 		}
 		return pings
 	})
-	narrower := w.await(byVehicle, "", func(r rule) bool { return r.From > 0 })
+	narrower := w.await(byVehicle, "", func(r rule) bool { return r.From > 0 && r.read() })
 	stop()
 	assert.Less(t, narrower.Width, time.Hour.Milliseconds())
-	w.await(byVehicle, "", func(r rule) bool { return r.From == narrower.From && r.read() })
 	w.crossInto(byVehicle, firstBuckets[byVehicle], narrower, 0, sites...)
 }
 
@@ -92,15 +91,15 @@ func TestHotKeyGetsBucketsAhead(t *testing.T) {
 	w := newWorld(t, "{kind: history, name: by_vehicle, bucket: auto, partition_size: 32KiB, first_bucket: 5m}", "{kind: geohash, name: by_cell}")
 	sites, stop := w.twoDaemons(20*time.Millisecond, func(now time.Time) []fleet.Ping { return track(vehicle(0), now, 0, 1) })
 	w.write(track(vehicle(1), time.Now().Add(-time.Minute), 30*time.Second, 3)...)
-	w.write(track(vehicle(2), time.Now().AddDate(30, 0, 0), time.Millisecond, 1000)...)
-	own := w.await(byVehicle, entityKey(vehicle(0)), func(r rule) bool { return !r.Split })
+	wrong := track(vehicle(2), time.Now().AddDate(30, 0, 0), time.Millisecond, 1500)
+	w.write(wrong...)
+	own := w.await(byVehicle, entityKey(vehicle(0)), func(r rule) bool { return !r.Split && r.read() })
 	stop()
-	w.await(byVehicle, entityKey(vehicle(0)), func(r rule) bool { return r.Shard == own.Shard && r.read() })
 	p, err := w.plan(byVehicle)
 	require.NoError(t, err)
 	assert.Equal(t, []string{entityKey(vehicle(0))}, slices.Collect(maps.Keys(p)), "neither the quiet vehicle nor the one with a wrong clock has rules")
-	bed.Exec(t, "DELETE FROM "+w.keyspace+".telemetry WHERE vehicle_id = ? AND bucket IN ?", vehicle(2), []string{
-		fleet.Ping{Time: time.Now().UTC().AddDate(30, 0, 0)}.Bucket(), fleet.Ping{Time: time.Now().UTC().AddDate(30, 0, 0).Add(-time.Hour)}.Bucket(),
-	})
+	for _, bucket := range []string{wrong[0].Bucket(), wrong[len(wrong)-1].Bucket()} {
+		bed.Exec(t, "DELETE FROM "+w.keyspace+".telemetry WHERE vehicle_id = ? AND bucket = ?", vehicle(2), bucket)
+	}
 	w.crossInto(byVehicle, 5*time.Minute, own, 0, sites...)
 }

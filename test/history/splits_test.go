@@ -216,6 +216,16 @@ func (w *world) original(p fleet.Ping) []fleet.Ping {
 
 func TestSplitThroughKills(t *testing.T) {
 	t.Parallel()
+	// Each kill costs a wait for the other daemon to take over, so two splits share them.
+	for _, stages := range [][]string{{"copying", "switched"}, {"checking", "retiring"}} {
+		t.Run(stages[0]+" and "+stages[1], func(t *testing.T) {
+			t.Parallel()
+			splitThroughKills(t, stages)
+		})
+	}
+}
+
+func splitThroughKills(t *testing.T, stages []string) {
 	w, reader, wide := backfilled(t, "partition_size: 16KiB, keep_original: 1s")
 	stopWatching := w.watch(reader, vehicle(0), wide)
 	sites := []*rig.Site{w.Site, w.another()}
@@ -223,7 +233,7 @@ func TestSplitThroughKills(t *testing.T) {
 	for _, site := range sites {
 		require.NoError(t, site.Launch())
 	}
-	for _, stage := range []string{"copying", "checking", "switched", "retiring"} {
+	for _, stage := range stages {
 		site := planner(t, sites, stage)
 		site.Kill()
 		p, err := w.plan(byVehicle)

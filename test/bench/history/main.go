@@ -24,7 +24,7 @@ import (
 
 const (
 	keyspace, legacy, view = "bench", "telemetry", "by_vehicle"
-	step                   = fleet.BusInterval
+	step, runawayStep      = time.Second, 20 * time.Millisecond
 )
 
 var (
@@ -37,6 +37,14 @@ var (
 type entity struct {
 	id   gocql.UUID
 	rows int
+	// The newest runaway of the rows come at runawayStep, which fills a partition that has to be split.
+	runaway int
+}
+
+// at returns the time of the ith oldest row.
+func (b *bench) at(e entity, i int) time.Time {
+	newer := e.rows - 1 - i
+	return b.end.Add(-time.Duration(min(newer, e.runaway))*runawayStep - time.Duration(max(newer-e.runaway, 0))*step)
 }
 
 type bench struct {
@@ -49,16 +57,16 @@ type bench struct {
 
 func main() {
 	measure.Main(func(ctx context.Context) error {
-		if *fewRows < recentRows || *manyRows < *fewRows || *reads < 10 {
-			return fmt.Errorf("give -few %d or more, -rows at least that, and -reads 10 or more", recentRows)
+		if *fewRows < hourRows || *manyRows < 2**fewRows || *reads < 10 {
+			return fmt.Errorf("give -few %d or more, -rows at least twice that, and -reads 10 or more", hourRows)
 		}
 		return measure.WithBed(ctx, rig.BedOptions{NoElasticsearch: true}, func(bed *rig.Bed) error { return run(ctx, bed) })
 	})
 }
 
 func run(ctx context.Context, bed *rig.Bed) error {
-	b := &bench{Bed: bed, end: time.Now().Truncate(time.Second), entities: []entity{{gocql.UUID{15: 1}, *fewRows}, {gocql.UUID{15: 2}, *manyRows}}}
-	fmt.Printf("Cassandra %s, one node; a row each %s; partition_size %s\n", bed.Node.Version, step, *target)
+	b := &bench{Bed: bed, end: time.Now().Truncate(time.Second), entities: []entity{{gocql.UUID{15: 1}, *fewRows, 0}, {gocql.UUID{15: 2}, *manyRows, *manyRows / 5}}}
+	fmt.Printf("Cassandra %s, one node; a row each %s, but each %s in the large entity's newest fifth; partition_size %s\n", bed.Node.Version, step, runawayStep, *target)
 	for _, phase := range []struct {
 		name string
 		do   func(context.Context) error
@@ -93,7 +101,7 @@ func (b *bench) load(ctx context.Context) error {
 				batch := b.Session.Batch(gocql.UnloggedBatch)
 				for i := first; i < min(first+batchRows, e.rows); i++ {
 					batch.Query("INSERT INTO "+table+" (vehicle_id, event_time, lat, lon, speed) VALUES (?, ?, ?, ?, ?)",
-						e.id, b.end.Add(-time.Duration(e.rows-1-i)*step), 51+float64(i%9973)/1e4, float64(i%7919)/1e4, i%90)
+						e.id, b.at(e, i), 51+float64(i%9973)/1e4, float64(i%7919)/1e4, i%90)
 				}
 				return batch.ExecContext(writing)
 			})
@@ -112,16 +120,18 @@ func (b *bench) backfill(ctx context.Context) (err error) {
 	if err == nil {
 		_, err = b.site.Output(ctx, "init")
 	}
+	var usage measure.Usage
 	// The daemon meets an empty view, and is away while that fills, so that the figure is from before any split.
 	if err == nil {
 		_, err = b.site.Output(ctx, "run", "--once")
 	}
 	if err == nil {
-		_, err = b.site.Output(ctx, "backfill", "--rate", "0")
+		usage, err = measure.Command(ctx, b.Bed, b.site, "backfill", "--rate", "0")
 	}
 	if err != nil {
 		return err
 	}
+	fmt.Printf("backfill: %.0f s, with %.0f s of our CPU and %.0f s of Cassandra's\n", usage.Wall.Seconds(), usage.CPU.Seconds(), usage.ServerCPU.Seconds())
 	return b.largest(ctx, view, "the view, as backfilled")
 }
 

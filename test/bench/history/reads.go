@@ -50,7 +50,7 @@ func (b *bench) timeReads(ctx context.Context) error {
 	if err := b.compare(ctx, "recent", "last 200", recentRows, *reads); err != nil {
 		return err
 	}
-	return b.compare(ctx, "range", "one hour", min(hourRows, *fewRows), *reads/10)
+	return b.compare(ctx, "range", "one hour", hourRows, *reads/10)
 }
 
 // compare takes the readers and entities in turns, so that all meet the same machine. A first third of the rounds warms up.
@@ -63,9 +63,9 @@ func (b *bench) compare(ctx context.Context, query, title string, want, rounds i
 	for round := -rounds / 2; round < rounds; round++ {
 		for r, reader := range readers {
 			for i, e := range b.entities {
-				to := b.end.Add(-time.Duration(random.IntN(e.rows-want+1)) * step)
+				first := random.IntN(e.rows - e.runaway - want + 1)
 				began := time.Now()
-				rows, err := reader.read(ctx, e, to.Add(-time.Duration(want-1)*step), to)
+				rows, err := reader.read(ctx, e, b.at(e, first), b.at(e, first+want-1))
 				if err != nil || rows != want {
 					return fmt.Errorf("%s from %s gave %d rows of %d: %w", title, reader.from, rows, want, err)
 				}
