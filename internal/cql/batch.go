@@ -15,6 +15,8 @@ import (
 const (
 	inFlight  = 32
 	batchRows = 100
+	// The driver takes over a kilobyte for each statement in flight, so large batches go fewer at a time.
+	rowsInFlight = 1000
 	// A batch is one mutation, which may take half a segment; segments can be as small as 1 MiB.
 	batchBytes = 256 << 10
 )
@@ -105,7 +107,11 @@ func (b *Batch) send(ctx context.Context, driver *gocql.Session) error {
 // many at a time. bind adds an item's statement; it may be called again for a
 // retry, and concurrently for different items.
 func Write[T any](ctx context.Context, s *Session, partitions [][]T, bind func(*Batch, T)) error {
-	return Each(ctx, Chunks(partitions, batchRows), func(ctx context.Context, items []T) error {
+	chunks, rows := Chunks(partitions, batchRows), 1
+	for _, chunk := range chunks {
+		rows += len(chunk)
+	}
+	return each(ctx, chunks, min(inFlight, rowsInFlight*len(chunks)/rows), func(ctx context.Context, items []T) error {
 		b := batches.Get().(*Batch)
 		defer func() {
 			b.reset()
@@ -132,12 +138,16 @@ func Write[T any](ctx context.Context, s *Session, partitions [][]T, bind func(*
 // Each runs do for every item, with as many in flight as keep a node busy, and
 // stops at the first error.
 func Each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	return each(ctx, items, inFlight, do)
+}
+
+func each[T any](ctx context.Context, items []T, atOnce int, do func(context.Context, T) error) error {
 	if len(items) == 1 {
 		return do(ctx, items[0])
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
-	for range min(inFlight, len(items)) {
+	for range min(atOnce, len(items)) {
 		group.Go(func() error {
 			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
 				if err := do(ctx, items[i]); err != nil {
