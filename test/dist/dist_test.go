@@ -98,6 +98,6 @@ func mainJob(t *testing.T, bed *rig.Bed, binary string) {
 	require.NoError(t, vehicles.WriteN(t.Context(), bed.Session, keyspace, 200))
 	rig.MustEventually(t, func() error { return site.Equal(t.Context()) })
 	assert.Contains(t, geotail("doctor"), "No problems.")
-	assert.Contains(t, geotail("status"), "running")
+	assert.Eventually(t, func() bool { return strings.Contains(user.Run(t, "status").Stdout, "is running") }, rig.Patience, 100*time.Millisecond)
 	assert.Equal(t, 400, strings.Count(geotail("query", "box", "--lat", "-90:90", "--format", "jsonl"), "\n"))
 }
