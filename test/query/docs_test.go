@@ -22,8 +22,8 @@ import (
 )
 
 // recentFleet starts a daemon on the fleet's three views, and writes pings that end about now.
-func recentFleet(t *testing.T, vehicles, pingsEach int) (site *rig.Site, keyspace string, pings []fleet.Ping) {
-	keyspace = bed.FleetKeyspace(t)
+func recentFleet(t *testing.T, keyspace string, vehicles, pingsEach int) (site *rig.Site, pings []fleet.Ping) {
+	require.NoError(t, fleet.CreateSchema(t.Context(), bed.Session, keyspace, fleet.OneReplica))
 	site = bed.Site(t, rig.Options{Sources: rig.FleetSources(keyspace)})
 	site.MustRun(t, "init")
 	simulated := fleet.New(fleet.Config{Seed: 8, Vehicles: vehicles, Buses: -1, Start: time.Now().Add(-time.Duration(pingsEach) * fleet.SlowInterval)})
@@ -46,7 +46,7 @@ func recentFleet(t *testing.T, vehicles, pingsEach int) (site *rig.Site, keyspac
 	require.NoError(t, err)
 	site.MustCatchUp(t)
 	refresh(t, keyspace)
-	return site, keyspace, pings
+	return site, pings
 }
 
 func countPings(pings []fleet.Ping, where func(fleet.Ping) bool) int64 {
@@ -54,7 +54,8 @@ func countPings(pings []fleet.Ping, where func(fleet.Ping) bool) int64 {
 }
 
 func TestTheElasticsearchGuide(t *testing.T) {
-	_, alias, pings := recentFleet(t, 2000, 6)
+	alias := rig.Name(t)
+	_, pings := recentFleet(t, alias, 2000, 6)
 	guide, err := os.ReadFile("../../docs/elasticsearch.md")
 	require.NoError(t, err)
 	var answers []gjson.Result

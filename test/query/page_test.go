@@ -24,7 +24,8 @@ import (
 )
 
 func TestPageShowsTheFleet(t *testing.T) {
-	site, keyspace, pings := recentFleet(t, 14_400, 22)
+	const keyspace = "telemetry" // it shows in the screenshot
+	site, pings := recentFleet(t, keyspace, 14_400, 22)
 	b := openTab(t, site.URL+"/#group=london&stale=600")
 	b.await("#live-summary", "london: 360 listed, 40 stale")
 	b.await("#status", rig.FleetGeohash+" lag 0.0 s, backlog")

@@ -50,6 +50,7 @@ const modelSources = `
     - {kind: latest, name: hourly_latest, group: depot}
     - {kind: geohash, name: hourly_geohash}
     - {kind: elasticsearch, name: $ks}
+    - {kind: history, name: hourly_history, bucket: auto}
 - table: $ks.legacy
   entity: v
   time: ts
@@ -59,6 +60,7 @@ const modelSources = `
     - {kind: latest, name: legacy_latest, group: owner, columns: [lat, kwh]}
     - {kind: geohash, name: legacy_geohash, precision: 3, columns: [depot]}
     - {kind: elasticsearch, name: $ks-legacy, index_per: month}
+    - {kind: history, name: legacy_history, bucket: {column: hour, unit: hour}}
 `
 
 func TestModel(t *testing.T) {
