@@ -187,10 +187,6 @@ func (p *planner) examine(ctx context.Context) error {
 		key   string
 		piece piece
 	}
-	type growth struct {
-		written sinks.Span
-		bytes   int64
-	}
 	deadline := time.Now().Add(shift)
 	spots, grown := make([]spot, len(p.pending)), map[spot]growth{}
 	for i, one := range p.pending {
@@ -199,8 +195,7 @@ func (p *planner) examine(ctx context.Context) error {
 			return err
 		}
 		spots[i] = spot{one.key, l.piece(one.millis, forReaders)}
-		so := grown[spots[i]]
-		grown[spots[i]] = growth{sinks.Span{From: cmp.Or(so.written.From, one.at), To: max(so.written.To, one.at)}, so.bytes + one.bytes}
+		grown[spots[i]] = grown[spots[i]].with(one)
 	}
 	done := map[spot]bool{}
 	if len(grown) > 0 {
@@ -208,7 +203,7 @@ func (p *planner) examine(ctx context.Context) error {
 	}
 	var err error
 	for _, at := range slices.SortedFunc(maps.Keys(grown), func(a, b spot) int { return cmp.Compare(grown[b].bytes, grown[a].bytes) }) {
-		if done[at], err = p.weigh(ctx, at.key, at.piece, grown[at].written); err != nil || time.Now().After(deadline) {
+		if done[at], err = p.weigh(ctx, at.key, at.piece, grown[at]); err != nil || time.Now().After(deadline) {
 			break
 		}
 	}

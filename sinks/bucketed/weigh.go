@@ -1,6 +1,7 @@
 package bucketed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -34,7 +35,7 @@ const (
 	maxCutsAhead       = 1000
 	// maxCopies bounds the partitions that one row is written to while originals are kept.
 	maxCopies = 3
-	// A partition that is being filled with old rows is split once that pauses, or has gone on for fillPatience.
+	// A partition that is being filled with old rows is split once that slows to a trickle, or has gone on for fillPatience.
 	fillPause, fillPatience = 3 * time.Second, time.Minute
 
 	// hotKeys is how many keys get buckets of their own before those of all keys are narrowed.
@@ -49,8 +50,21 @@ type setback struct {
 	pause time.Duration
 }
 
-// weigh decides on a piece that grew at the times written. It reports whether the piece needs no further look.
-func (p *planner) weigh(ctx context.Context, key string, at piece, written sinks.Span) (bool, error) {
+// growth sums up a partition's pending samples.
+type growth struct {
+	// since is when the first was written. Of their bytes, lately came within fillPause.
+	since, bytes, lately int64
+}
+
+func (g growth) with(one sample) growth {
+	if time.Since(time.UnixMilli(one.at)) < fillPause {
+		g.lately += one.bytes
+	}
+	return growth{cmp.Or(g.since, one.at), g.bytes + one.bytes, g.lately}
+}
+
+// weigh decides on a piece that has grown. It reports whether the piece needs no further look.
+func (p *planner) weigh(ctx context.Context, key string, at piece, grown growth) (bool, error) {
 	l, err := p.layout(ctx, key)
 	if err != nil || l.piece(at.from, forWriters) != at || time.Now().Before(p.setbacks[key].until) {
 		return false, err
@@ -66,7 +80,7 @@ func (p *planner) weigh(ctx context.Context, key string, at piece, written sinks
 	if float64(bytes-p.overcounts[in]) < looksWide*room {
 		return true, p.planAhead(ctx, key, &l, rate, surely)
 	}
-	filling := rate == 0 && now-written.To < fillPause.Milliseconds() && now-written.From < fillPatience.Milliseconds()
+	filling := rate == 0 && grown.lately > p.target/4 && now-grown.since < fillPatience.Milliseconds()
 	if filling || len(l.written(nil, key, at.from, 0)) >= maxCopies {
 		return false, nil
 	}
