@@ -40,18 +40,16 @@ type Sizing struct {
 	KeepOriginal config.Duration
 }
 
-// DefaultPartitionSize is the size that plans aim at.
-const DefaultPartitionSize = 10 << 20
-
 const (
-	minPartitionSize    = 16 << 10
-	maxPartitionSize    = 50 << 20
-	defaultKeepOriginal = config.Duration(10 * time.Minute)
+	defaultPartitionSize = 10 << 20
+	minPartitionSize     = 16 << 10
+	maxPartitionSize     = 50 << 20
+	defaultKeepOriginal  = config.Duration(10 * time.Minute)
 )
 
 // New describes a planned table. Its key is a text column of the given name or, given none, the entity.
 func New(env *resync.Env, shape *sinks.Shape, keyColumn string, sizing Sizing) (*Table, error) {
-	target := int64(cmp.Or(sizing.PartitionSize, DefaultPartitionSize))
+	target := int64(cmp.Or(sizing.PartitionSize, defaultPartitionSize))
 	if target < minPartitionSize || target > maxPartitionSize {
 		return nil, fmt.Errorf("partition_size %s is outside %s to %s", sizing.PartitionSize, config.Size(minPartitionSize), config.Size(maxPartitionSize))
 	}

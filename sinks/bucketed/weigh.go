@@ -196,8 +196,8 @@ var widths = []time.Duration{
 	24 * time.Hour, 2 * 24 * time.Hour, 4 * 24 * time.Hour, 8 * 24 * time.Hour, 16 * 24 * time.Hour, maxWidth,
 }
 
-// WidthAtMost rounds down to a width that a shared bucket can have.
-func WidthAtMost(millis float64) time.Duration {
+// widthAtMost rounds down to a width that a shared bucket can have.
+func widthAtMost(millis float64) time.Duration {
 	for _, width := range slices.Backward(widths) {
 		if float64(width.Milliseconds()) <= millis {
 			return width
@@ -225,7 +225,8 @@ func (p *planner) reviewWidth(ctx context.Context) error {
 	if err = ended(err); err != nil || len(samples) == 0 {
 		return err
 	}
-	p.reviewAt = time.Now().Add(min(100*time.Since(now), width/4))
+	// The more that a review had to read, the longer until the next.
+	p.reviewAt = now.Add(min(time.Duration(len(samples))*2*time.Millisecond, width/4))
 	seen := sinks.Span{From: samples[len(samples)-1].at, To: now.UnixMilli()}
 	wanted := p.sharedWidth(samples, seen, width)
 	if wanted == width {
@@ -258,14 +259,14 @@ func (p *planner) sharedWidth(samples []sample, seen sinks.Span, width time.Dura
 		return float64(p.target) * float64(seen.To-seen.From+1) * (total + 1) / (pairs * bytes / live)
 	}
 	if pairs > minPairs*minPairs && fits(pairs)*isWide < float64(width.Milliseconds()) {
-		return WidthAtMost(fits(pairs))
+		return widthAtMost(fits(pairs))
 	}
 	// Widening is slow, so that a quiet night does not set the width for the day.
 	longest := min(fits(pairs+minPairs), 4*float64(seen.To-seen.From))
 	if life := p.life(); life > 0 {
 		longest = min(longest, float64(life.Milliseconds())/4)
 	}
-	if wider := WidthAtMost(longest); wider >= 2*width {
+	if wider := widthAtMost(longest); wider >= 2*width {
 		return wider
 	}
 	return width

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	rig.Patience = 2 * time.Minute
 	flag.DurationVar(&rig.Patience, "patience", rig.Patience, "how long a test waits for anything")
 	// Most of the time goes on waiting out leases. The command line overrides this.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "7"); err != nil {
 		panic(err)
 	}
 	rig.Main(m, &bed, rig.BedOptions{})
