@@ -18,7 +18,6 @@ import (
 const (
 	// A check that fails is repeated sooner at first, so that a fix shows while the operator looks.
 	soonestCheck, checkInterval = time.Second, 30 * time.Second
-	checkTick                   = 250 * time.Millisecond
 	viewCheckTimeout            = 20 * time.Second
 )
 
@@ -68,8 +67,6 @@ type pace struct {
 	pause time.Duration
 }
 
-func (p *pace) isDue() bool { return !time.Now().Before(p.due) }
-
 func (p *pace) ran(failed bool) {
 	if p.pause = min(max(2*p.pause, soonestCheck), checkInterval); failed {
 		p.due = time.Now().Add(p.pause)
@@ -84,17 +81,16 @@ func (d *Daemon) keepChecking(ctx context.Context) {
 	checking.Go(func() {
 		logFailure := d.logOnce("cannot check the node")
 		var p pace
-		deliver.Every(ctx, checkTick, func() {
-			if p.isDue() {
-				node, err := d.checkNode(ctx)
-				if logFailure(err); err != nil {
-					p.pause = 0 // no probe was spent, and the node may be back at any moment
-				} else if node.MayFollow {
-					d.checks.allowFollowing()
-				}
-				p.ran(err != nil || node.Findings.Failed() || node.Proven == "")
+		for ctx.Err() == nil {
+			node, err := d.checkNode(ctx)
+			if logFailure(err); err != nil {
+				p.pause = 0 // no probe was spent, and the node may be back at any moment
+			} else if node.MayFollow {
+				d.checks.allowFollowing()
 			}
-		})
+			p.ran(err != nil || node.Findings.Failed() || node.Proven == "")
+			deliver.Sleep(ctx, time.Until(p.due))
+		}
 	})
 	checking.Go(func() { d.onSchemaChange(ctx, "cannot check the sources", d.checkSources) })
 	select {
@@ -112,11 +108,11 @@ func (d *Daemon) onSchemaChange(ctx context.Context, failure string, check func(
 		version string
 	)
 	logFailure := d.logOnce(failure)
-	deliver.Every(ctx, checkTick, func() {
+	deliver.Every(ctx, watchInterval, func() {
 		if now := d.watch.node.Load().SchemaVersion; now != version {
 			version, p = now, pace{}
 		}
-		if p.isDue() {
+		if time.Until(p.due) <= 0 {
 			found, err := check(ctx)
 			logFailure(err)
 			p.ran(err != nil || found.Failed())

@@ -60,7 +60,12 @@ func (b *Board) save(path string, live *flock.Flock) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, data)
+	// No fsync: it would hit the node's disk at every save, for a file that the next start replaces.
+	pending := filepath.Join(filepath.Dir(path), "."+reportFile)
+	if err := os.WriteFile(pending, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(pending, path)
 }
 
 // LoadReport returns the report that KeepSaved last wrote. If that daemon is gone, its State is Stopped.
