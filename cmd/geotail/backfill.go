@@ -10,8 +10,6 @@ import (
 	"github.com/geotail/geotail/sinks/resync"
 )
 
-func init() { commands = append(commands, backfillCommand) }
-
 func backfillCommand(a *app) *cobra.Command {
 	var flags sweepFlags
 	cmd := &cobra.Command{

@@ -13,8 +13,6 @@ import (
 	"github.com/geotail/geotail/internal/daemon"
 )
 
-func init() { commands = append(commands, configCommand) }
-
 func configCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "config", Short: "Write or check a config file", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(suggestCommand(a), checkConfigCommand(a))

@@ -10,8 +10,6 @@ import (
 	"github.com/geotail/geotail/schema"
 )
 
-func init() { commands = append(commands, decodeCommand, schemaCommand) }
-
 func decodeCommand(a *app) *cobra.Command {
 	var (
 		options     decode.Options

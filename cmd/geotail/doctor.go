@@ -6,8 +6,6 @@ import (
 	"github.com/geotail/geotail/internal/daemon"
 )
 
-func init() { commands = append(commands, doctorCommand) }
-
 func doctorCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

@@ -22,8 +22,10 @@ import (
 // version is set by the linker.
 var version = "dev"
 
-// commands builds each subcommand. Each file adds its own.
-var commands []func(*app) *cobra.Command
+var commands = []func(*app) *cobra.Command{
+	initCommand, doctorCommand, runCommand, statusCommand, deadLettersCommand, decodeCommand, schemaCommand,
+	backfillCommand, verifyCommand, queryCommand, serveCommand, partitionsCommand, configCommand, versionCommand,
+}
 
 // errReported ends the program with status 1, when the output has already said why.
 var errReported = errors.New("reported")

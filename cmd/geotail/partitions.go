@@ -11,8 +11,6 @@ import (
 	"github.com/geotail/geotail/internal/partitions"
 )
 
-func init() { commands = append(commands, partitionsCommand) }
-
 const maxTop = 1000
 
 func partitionsCommand(a *app) *cobra.Command {

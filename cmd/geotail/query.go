@@ -14,8 +14,6 @@ import (
 	"github.com/geotail/geotail/internal/status"
 )
 
-func init() { commands = append(commands, queryCommand) }
-
 var queryHelp = map[query.Kind]struct{ short, example string }{
 	query.Box: {"Print the rows in a box, from a geohash or elasticsearch view", `
   geotail query box --bbox -0.2,51.4,0.1,51.6 --from -15m

@@ -13,8 +13,6 @@ import (
 // daemonGCPercent spares the node's memory. What the daemon keeps has few pointers, so collecting often is cheap.
 const daemonGCPercent = 50
 
-func init() { commands = append(commands, initCommand, runCommand) }
-
 func initCommand(a *app) *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{

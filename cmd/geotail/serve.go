@@ -5,8 +5,6 @@ import (
 	"go.uber.org/zap"
 )
 
-func init() { commands = append(commands, serveCommand) }
-
 func serveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "serve",

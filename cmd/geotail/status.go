@@ -11,8 +11,6 @@ import (
 	"github.com/geotail/geotail/internal/status"
 )
 
-func init() { commands = append(commands, statusCommand, deadLettersCommand) }
-
 type printable interface {
 	WriteJSON(io.Writer) error
 	WriteTable(io.Writer) error

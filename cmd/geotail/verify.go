@@ -13,8 +13,6 @@ import (
 	"github.com/geotail/geotail/sinks/resync"
 )
 
-func init() { commands = append(commands, verifyCommand) }
-
 func verifyCommand(a *app) *cobra.Command {
 	var (
 		flags   sweepFlags

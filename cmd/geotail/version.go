@@ -7,8 +7,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, versionCommand) }
-
 func versionCommand(*app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
