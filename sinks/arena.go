@@ -12,13 +12,15 @@ func (a *Arena) Keep(row *Row) Row {
 		a.free = make([]byte, max(size, arenaChunk))
 	}
 	kept := *row
-	kept.packed, a.free = append(a.free[:0:size], row.packed...), a.free[size:]
+	kept.packed, a.free = a.free[:size:size], a.free[size:]
+	copy(kept.packed, row.packed)
 	return kept
 }
 
 // Overwrite makes a kept row a copy of another, in its own bytes if they suffice.
 func (r *Row) Overwrite(other *Row) {
-	packed := append(r.packed[:0], other.packed...)
+	own := r.packed[:0]
+	own = append(own, other.packed...)
 	*r = *other
-	r.packed = packed
+	r.packed = own
 }
