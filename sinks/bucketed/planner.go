@@ -48,6 +48,7 @@ type planner struct {
 	jobs map[jobID]*job
 	// overcounts has what the samples of a partition add up to beyond its size, as after deletes.
 	overcounts map[partition]int64
+	fills      map[partition]fill
 	setbacks   map[string]setback
 	reviewAt   time.Time
 	// widest is the largest partition that the last examine weighed.
@@ -68,7 +69,7 @@ func newPlanner(t *Table, target int64, keepOriginal time.Duration) *planner {
 func (p *planner) standDown() {
 	p.readThrough, p.pending, p.unsaved, p.widest = 0, nil, false, 0
 	p.seen, p.keys, p.jobs = map[sampleID]bool{}, map[uint64]string{}, map[jobID]*job{}
-	p.overcounts, p.setbacks = map[partition]int64{}, map[string]setback{}
+	p.overcounts, p.fills, p.setbacks = map[partition]int64{}, map[partition]fill{}, map[string]setback{}
 }
 
 // work does a shift of each kind of work.
@@ -188,22 +189,22 @@ func (p *planner) examine(ctx context.Context) error {
 		piece piece
 	}
 	deadline := time.Now().Add(shift)
-	spots, grown := make([]spot, len(p.pending)), map[spot]growth{}
+	spots, grown := make([]spot, len(p.pending)), map[spot]int64{}
 	for i, one := range p.pending {
 		l, err := p.layout(ctx, one.key)
 		if err != nil {
 			return err
 		}
 		spots[i] = spot{one.key, l.piece(one.millis, forReaders)}
-		grown[spots[i]] = grown[spots[i]].with(one)
+		grown[spots[i]] += one.bytes
 	}
 	done := map[spot]bool{}
 	if len(grown) > 0 {
 		p.widest = 0
 	}
 	var err error
-	for _, at := range slices.SortedFunc(maps.Keys(grown), func(a, b spot) int { return cmp.Compare(grown[b].bytes, grown[a].bytes) }) {
-		if done[at], err = p.weigh(ctx, at.key, at.piece, grown[at]); err != nil || time.Now().After(deadline) {
+	for _, at := range slices.SortedFunc(maps.Keys(grown), func(a, b spot) int { return cmp.Compare(grown[b], grown[a]) }) {
+		if done[at], err = p.weigh(ctx, at.key, at.piece); err != nil || time.Now().After(deadline) {
 			break
 		}
 	}

@@ -1,7 +1,6 @@
 package bucketed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -36,7 +35,7 @@ const (
 	// maxCopies bounds the partitions that one row is written to while originals are kept.
 	maxCopies = 3
 	// A partition that is being filled with old rows is split once that slows to a trickle, or has gone on for fillPatience.
-	fillPause, fillPatience = 3 * time.Second, time.Minute
+	fillPause, fillPatience = 2 * time.Second, time.Minute
 
 	// hotKeys is how many keys get buckets of their own before those of all keys are narrowed.
 	hotKeys = 256
@@ -50,21 +49,30 @@ type setback struct {
 	pause time.Duration
 }
 
-// growth sums up a partition's pending samples.
-type growth struct {
-	// since is when the first was written. Of their bytes, lately came within fillPause.
-	since, bytes, lately int64
+// fill is the size of a wide partition at the last look, and since when it has been watched.
+type fill struct {
+	bytes     int64
+	at, since time.Time
 }
 
-func (g growth) with(one sample) growth {
-	if time.Since(time.UnixMilli(one.at)) < fillPause {
-		g.lately += one.bytes
+// filling reports whether a partition still gains old rows fast. It goes by the size, since rewrites add nothing.
+func (p *planner) filling(in partition, bytes int64) bool {
+	last, watched := p.fills[in]
+	switch now := time.Now(); {
+	case !watched:
+		p.fills[in] = fill{bytes, now, now}
+	case now.Sub(last.at) < fillPause:
+	case bytes-last.bytes > p.target/4 && now.Sub(last.since) < fillPatience:
+		p.fills[in] = fill{bytes, now, last.since}
+	default:
+		delete(p.fills, in)
+		return false
 	}
-	return growth{cmp.Or(g.since, one.at), g.bytes + one.bytes, g.lately}
+	return true
 }
 
 // weigh decides on a piece that has grown. It reports whether the piece needs no further look.
-func (p *planner) weigh(ctx context.Context, key string, at piece, grown growth) (bool, error) {
+func (p *planner) weigh(ctx context.Context, key string, at piece) (bool, error) {
 	l, err := p.layout(ctx, key)
 	if err != nil || l.piece(at.from, forWriters) != at || time.Now().Before(p.setbacks[key].until) {
 		return false, err
@@ -80,8 +88,7 @@ func (p *planner) weigh(ctx context.Context, key string, at piece, grown growth)
 	if float64(bytes-p.overcounts[in]) < looksWide*room {
 		return true, p.planAhead(ctx, key, &l, rate, surely)
 	}
-	filling := rate == 0 && grown.lately > p.target/4 && now-grown.since < fillPatience.Milliseconds()
-	if filling || len(l.written(nil, key, at.from, 0)) >= maxCopies {
+	if len(l.written(nil, key, at.from, 0)) >= maxCopies || rate == 0 && p.filling(in, bytes) {
 		return false, nil
 	}
 	var measured int64
