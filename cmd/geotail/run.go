@@ -2,16 +2,11 @@ package main
 
 import (
 	"errors"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/geotail/geotail/internal/daemon"
 )
-
-// daemonGCPercent spares the node's memory. What the daemon keeps has few pointers, so collecting often is cheap.
-const daemonGCPercent = 50
 
 func initCommand(a *app) *cobra.Command {
 	var dryRun bool
@@ -42,9 +37,7 @@ func runCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(daemonGCPercent)
-			}
+			go spareMemory(cmd.Context())
 			d, err := daemon.New(cfg, newLogger(cfg), version)
 			if err != nil {
 				return err

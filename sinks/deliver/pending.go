@@ -12,7 +12,7 @@ import (
 
 const (
 	// maxPending is the size at which rows are flushed. More rows fill more batches, which is what makes writes cheap.
-	maxPending = 4 << 20
+	maxPending = 6 << 20
 	// maxPendingNewest has room for a row of each entity, so that a backlog shrinks to those.
 	maxPendingNewest = 10 << 20
 	newestBatch      = 8192

@@ -5,6 +5,7 @@ import (
 
 	"github.com/geotail/geotail/cdc/commitlog"
 	"github.com/geotail/geotail/sinks"
+	"github.com/geotail/geotail/sinks/resync"
 )
 
 // route sends one change down the fast path or the resync path.
@@ -17,13 +18,13 @@ func (l *loop) route(c *commitlog.Change) error {
 		claim := l.translator.deletion(c)
 		l.Stats.Writes.Count(l.shape.Source, &claim.Row, true)
 		l.deletes.raise(claim.Entity, claim.Stamp, l.nowMillis*1000)
-		l.pending.claim(claim)
+		l.resync(claim)
 		return nil
 	}
 	w := l.translator.write(c)
 	l.Stats.Writes.Count(l.shape.Source, &w.Row, len(w.Cleared) > 0)
 	if !l.isFirst(&w) {
-		l.pending.claim(w.Claim)
+		l.resync(w.Claim)
 		return nil
 	}
 	l.oldestFirst = min(l.oldestFirst, w.Millis, w.Stamp/1000)
@@ -37,11 +38,16 @@ func (l *loop) route(c *commitlog.Change) error {
 		}
 	case cause == sinks.Expired:
 	case l.shape.Newest:
-		l.pending.claim(w.Claim) // the entity's older row has to go
+		l.resync(w.Claim) // the entity's older row has to go
 	default:
 		l.resyncer.SetAside(nil, row, cause, "")
 	}
 	return nil
+}
+
+func (l *loop) resync(claim resync.Claim) {
+	delete(l.expiries, claim.Entity) // the change may have made any of its rows live longer
+	l.pending.claim(claim)
 }
 
 func (l *loop) put(row *sinks.Row) {
@@ -69,8 +75,8 @@ func (l *loop) watchExpiry(row *sinks.Row) {
 		delete(l.expiries, row.Entity)
 		return
 	}
-	last, seen := l.expiries[row.Entity]
-	if !seen || row.Expires < last {
+	// Looks go on for as long as the newest row expires, so they may have ended with the last one.
+	if last := l.expiries[row.Entity]; row.Expires < last || last <= l.nowMillis/1000+1 {
 		l.pending.lookBeforeExpiry(row)
 	}
 	if len(l.expiries) > maxMarks {

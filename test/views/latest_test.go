@@ -113,3 +113,17 @@ func TestFlushIntervalLosesNothingInACrash(t *testing.T) {
 	w.MustStop(t)
 	require.NoError(t, w.Equal(t.Context()))
 }
+
+// The first ping's expiry is what would have had the daemon look at the vehicle again.
+func TestLatestFallsBackToAPingThatWasMadeLasting(t *testing.T) {
+	t.Parallel()
+	w := startWorld(t, readings(), createReadings)
+	w.epoch = time.Now().UnixMilli()
+	w.put(reading{v: "a", ts: 1, using: "USING TTL 2"})
+	w.put(reading{v: "a", ts: 1})
+	w.converge()
+	time.Sleep(4 * time.Second)
+	w.put(reading{v: "a", ts: 2, depot: "B", using: "USING TTL 2"})
+	time.Sleep(3 * time.Second)
+	w.expect("a", "A@1", 1)
+}
