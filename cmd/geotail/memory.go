@@ -11,7 +11,7 @@ import (
 	"github.com/geotail/geotail/sinks/deliver"
 )
 
-// The daemon shares its machine with a database, and what it keeps has few pointers, so it collects garbage early.
+// The daemon and the sweeps share their machine with a database, so they collect garbage early.
 const (
 	gcPercent = 50
 	// The limit leaves room under 100 MB for the binary. It rises with the entities in memory, or collecting would never end.

@@ -45,6 +45,7 @@ func (f *sweepFlags) each(ctx context.Context, a *app, do func(*daemon.View, res
 	case f.parallel < 1 || f.parallel > maxParallel:
 		return fmt.Errorf("--parallel is %d, outside 1 to %d", f.parallel, maxParallel)
 	}
+	go spareMemory(ctx)
 	site, err := a.site(ctx)
 	if err != nil {
 		return err

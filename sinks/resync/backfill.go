@@ -16,7 +16,7 @@ import (
 
 // backfillWork is larger than MaxWork: rows come in token order, so it takes
 // many to fill a batch for each of the view's partitions.
-const backfillWork = 3 * MaxWork
+const backfillWork = 2 * MaxWork
 
 func (e *Env) progressTable() cql.Table {
 	return Shared(e.Source.Table.Keyspace, "backfills",
@@ -132,7 +132,7 @@ func (r *Resyncer) markComplete(ctx context.Context, window sinks.Span) error {
 // unseen can top; so reading the source once afterwards is check enough.
 func (r *Resyncer) fill(ctx context.Context, work *Work) error {
 	if r.shape.Newest {
-		return r.settle(ctx, work.tasks)
+		return r.settleNewest(ctx, work)
 	}
 	if err := r.readView(ctx, work.tasks); err != nil {
 		return err

@@ -95,7 +95,7 @@ func (s *Survey) clean() bool {
 }
 
 // eachSuspect scans the source and then the view again, and applies batches of the suspect rows.
-func (s *Survey) eachSuspect(ctx context.Context, fromSource func(*sinks.Reading) (bool, error), apply func(context.Context, *Work) error) error {
+func (s *Survey) eachSuspect(ctx context.Context, fromSource func(*sinks.Reading) (bool, error), fromView func(*sinks.Row) bool, apply func(context.Context, *Work) error) error {
 	r := s.r
 	var sourceRows atomic.Int64
 	err := s.sweep.eachRange(ctx, func(ctx context.Context, tokens cql.TokenRange) error {
@@ -119,7 +119,7 @@ func (s *Survey) eachSuspect(ctx context.Context, fromSource func(*sinks.Reading
 	s.SourceRows, s.ViewRows = sourceRows.Load(), 0
 	batches := r.batches(ctx, patiently(apply))
 	err = r.scanView(ctx, s.sweep, func(held sinks.Row) error {
-		if s.ViewRows++; s.suspect(&held) {
+		if s.ViewRows++; fromView(&held) {
 			batches.work.Check(held)
 		}
 		return batches.applyIfFull()
@@ -138,11 +138,15 @@ func (s *Survey) Mend(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	settle := r.settleWork
+	if r.shape.Newest {
+		settle = r.settleNewest
+	}
 	if !s.clean() || s.refused.Load() {
 		err = s.eachSuspect(ctx, func(reading *sinks.Reading) (bool, error) {
 			row := reading.Row
 			return s.suspect(&row) || sinks.Admit(r.view, &row, time.Now().UnixMilli()).DeadLetter(), floor.cover(reading)
-		}, r.settleWork)
+		}, s.suspect, settle)
 	}
 	if err == nil {
 		err = r.resolveGone(ctx, func(*sinks.Row) bool { return true })

@@ -36,8 +36,9 @@ func (d Differences) Total() int64 { return d.Missing.Count + d.Extra.Count + d.
 type Settle func(ctx context.Context, since time.Time, effort int) (waited bool, err error)
 
 type verifier struct {
-	r      *Resyncer
-	settle Settle
+	r        *Resyncer
+	settle   Settle
+	examined examined
 
 	mu       sync.Mutex
 	suspects []*task
@@ -54,7 +55,11 @@ func (s *Survey) Differences(ctx context.Context, settle Settle) (Differences, e
 		return Differences{}, nil
 	}
 	v := &verifier{r: s.r, settle: settle, counted: map[string]bool{}}
-	err := s.eachSuspect(ctx, func(reading *sinks.Reading) (bool, error) { return s.suspect(&reading.Row), nil }, v.examine)
+	fromSource, fromView := s.suspect, s.suspect
+	if s.r.shape.Newest {
+		fromSource, fromView = v.examined.news, v.examined.mayBeExtra
+	}
+	err := s.eachSuspect(ctx, func(reading *sinks.Reading) (bool, error) { return fromSource(&reading.Row), nil }, fromView, v.examine)
 	if err == nil {
 		err = v.confirm(ctx)
 	}
@@ -88,6 +93,9 @@ func (v *verifier) examine(ctx context.Context, work *Work) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, t := range work.tasks {
+		if t.want != nil {
+			v.examined.belongs(t.want)
+		}
 		if v.tally(t) != nil {
 			v.suspects, v.since = append(v.suspects, t), time.Now()
 		}
