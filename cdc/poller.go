@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// Markers are polled, since writes through a mapping raise no event. The log is active for
-	// activeFor after its last marker.
+	// Markers are polled, since writes through a mapping raise no event. The log is active while they come
+	// less than activeFor apart.
 	activePoll = 4 * time.Millisecond
-	idlePoll   = 25 * time.Millisecond
+	idlePoll   = 30 * time.Millisecond
 	activeFor  = 150 * time.Millisecond
 	// scanInterval bounds how late a change to cdc_raw is seen if its event is lost.
 	scanInterval = 500 * time.Millisecond
@@ -64,7 +64,7 @@ func (s *Store) runPoller(ctx context.Context) {
 	}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	var lastMarker, lastWatch time.Time
+	var lastMarker, activeUntil, lastWatch time.Time
 	rescan := true
 	for {
 		select {
@@ -82,10 +82,13 @@ func (s *Store) runPoller(ctx context.Context) {
 				_ = watcher.Add(s.rawDir)
 			}
 			if s.poll(now, rescan) {
+				if now.Sub(lastMarker) < activeFor {
+					activeUntil = now.Add(activeFor)
+				}
 				lastMarker = now
 			}
 			rescan = false
-			if now.Sub(lastMarker) < activeFor {
+			if now.Before(activeUntil) {
 				timer.Reset(activePoll)
 			} else {
 				timer.Reset(idlePoll)

@@ -17,7 +17,7 @@ import (
 
 const (
 	// The local schema costs nothing to look at; the view's record and storage cost a request each.
-	schemaInterval, recordInterval = 250 * time.Millisecond, 2 * time.Second
+	schemaInterval, recordInterval = 500 * time.Millisecond, 2 * time.Second
 	jobSetUp                       = "set-up"
 )
 
@@ -59,7 +59,7 @@ func (f *feeder) run(ctx context.Context) error {
 			_ = f.feed.Report(jobSetUp, err)
 			f.feed.Stalled(resting)
 		}
-		deliver.Sleep(ctx, 2*schemaInterval)
+		deliver.Sleep(ctx, schemaInterval)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,17 +23,22 @@ const (
 // ErrNoReport means that no daemon has run with this state directory.
 var ErrNoReport = errors.New("no daemon has run here yet")
 
-// KeepSaved saves the board's report in stateDir now, at each interval, and once more when ctx ends;
+// KeepSaved saves the board's report in stateDir now, at each interval in which it has changed, and once more when ctx ends;
 // then it returns. It passes failures to onError and goes on: a full disk must not stop delivery.
 func (b *Board) KeepSaved(ctx context.Context, stateDir string, interval time.Duration, onError func(error)) {
 	live := flock.New(filepath.Join(stateDir, liveFile))
 	defer live.Close()
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
+	var saved Report
 	for {
-		last := ctx.Err() != nil
-		if err := b.save(filepath.Join(stateDir, reportFile), live); err != nil {
-			onError(fmt.Errorf("save the status report: %w", err))
+		last, report := ctx.Err() != nil, b.Report()
+		if !report.repeats(saved) {
+			if err := save(report, filepath.Join(stateDir, reportFile), live); err != nil {
+				onError(fmt.Errorf("save the status report: %w", err))
+			} else {
+				saved = report
+			}
 		}
 		if last {
 			return
@@ -44,7 +50,15 @@ func (b *Board) KeepSaved(ctx context.Context, stateDir string, interval time.Du
 	}
 }
 
-func (b *Board) save(path string, live *flock.Flock) error {
+// repeats reports whether a recent report said the same.
+func (r Report) repeats(earlier Report) bool {
+	const recent = 5 * time.Second
+	age := r.Time.Sub(earlier.Time)
+	r.Time = earlier.Time
+	return age < recent && reflect.DeepEqual(r, earlier)
+}
+
+func save(report Report, path string, live *flock.Flock) error {
 	if !live.Locked() {
 		if err := prepareFile(path); err != nil {
 			return err
@@ -56,7 +70,7 @@ func (b *Board) save(path string, live *flock.Flock) error {
 			return fmt.Errorf("lock %s: %w", live.Path(), err)
 		}
 	}
-	data, err := json.Marshal(b.Report())
+	data, err := json.Marshal(report)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,11 @@ func (f *Feed) start(ctx context.Context, job Job) (*loop, error) {
 		Feed: f, Job: job, shape: shape, resyncer: resync.New(job.Env, job.View), stop: ctx, expiries: map[uint64]int64{},
 		sweptThrough: job.Record.Floor, oldestFirst: math.MaxInt64, translator: translator{shape: shape}, pending: newPending(job.View),
 	}
-	l.resyncer.Letters, l.resyncer.OnWrite = f.Letters, l.noteResynced
+	// A view of the newest rows reads its fast writes back instead. Its resyncs run ahead
+	// of the log, so with their marks a busy entity would never return to the fast path.
+	if l.resyncer.Letters = f.Letters; !shape.Newest {
+		l.resyncer.OnWrite = l.noteResynced
+	}
 	l.receipts = newReceipts(l.Env, l.View, l.Origin.View)
 	if err := l.loadState(ctx); err != nil {
 		return nil, err
@@ -115,8 +119,10 @@ func (f *Feed) Run(ctx context.Context, job Job, started func()) error {
 		if err != nil {
 			return err
 		}
-		if caughtUp {
-			l.Cursor.Wait(ctx, sampleInterval/2)
+		if caughtUp && l.Idle() {
+			l.Cursor.Wait(ctx, checkpointInterval)
+		} else if caughtUp {
+			l.Cursor.Wait(ctx, checkpointInterval/10)
 		}
 	}
 	return l.drain(writing, time.Now().Add(drainTime))

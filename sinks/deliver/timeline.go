@@ -84,11 +84,14 @@ func (t *Timeline) around(position commitlog.Position) (through, beyond time.Tim
 	return through, beyond
 }
 
-// Every calls do at once, and again each interval after it returns, until ctx ends.
+var epoch = time.Now()
+
+// Every calls do at once, and then on each beat of the interval that finds it done, until ctx ends.
+// All callers keep the same beat, since waking up is most of what an idle daemon costs.
 func Every(ctx context.Context, interval time.Duration, do func()) {
 	for ctx.Err() == nil {
 		do()
-		Sleep(ctx, interval)
+		Sleep(ctx, interval-time.Since(epoch)%interval)
 	}
 }
 

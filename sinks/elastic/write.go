@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	bulkRows      = 2500
+	bulkRows      = 2000
 	bulkBytes     = 4 << 20
 	bulksInFlight = 4
 	// bulkAttempts is how many answers in a row may take nothing before the caller hears of it.

@@ -48,10 +48,16 @@ func (b *bench) live(ctx context.Context) error {
 		return given > 0.98*float64(rate) && last < 3, nil
 	}
 
-	// Cold servers cannot take the fleet's rate, and a backlog is measured elsewhere.
-	if _, err := run(fleetRate/4, scaled(30*time.Second)); err != nil {
+	// While their compilers run, the servers cannot take the fleet's rate. A backlog's memory is measured elsewhere.
+	if err := inTurn(
+		func() error { _, err := run(fleetRate, 2*time.Minute); return err },
+		func() error { return site.Stop(ctx) },
+		func() error { return measure.AwaitQuiet(ctx, b.Bed) },
+		func() error { return site.Start(ctx) },
+	); err != nil {
 		return err
 	}
+	daemon = site.Daemon()
 	held, err := run(fleetRate, scaled(5*time.Minute))
 	if err != nil {
 		return err
