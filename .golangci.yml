@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [servers]
+  build-tags: [servers, long, fixtures, dist]
 
 formatters:
   enable: [gofmt]

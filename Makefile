@@ -20,7 +20,7 @@ test-unit: ## Run the tests that need no server
 	go test ./...
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint (LINT_PACKAGES=./geo/... narrows them)
-	go vet -tags servers $(LINT_PACKAGES)
+	go vet -tags servers,long,fixtures,dist $(LINT_PACKAGES)
 	$(GOLANGCI_LINT) run --allow-serial-runners $(LINT_PACKAGES)
 
 $(GOLANGCI_LINT):

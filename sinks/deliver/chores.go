@@ -17,8 +17,8 @@ const (
 	healRowsPerSecond = 50_000
 	// The to-do list is counted each countInterval, as far ahead as countHorizon.
 	countInterval, countHorizon = 10 * time.Second, 10 * time.Minute
-	// toDoStep bounds how much of the list a failure makes us repeat.
-	toDoStep = time.Hour
+	// reminderStep bounds how much of the list a failure makes us repeat.
+	reminderStep = time.Hour
 )
 
 // chores are the view's jobs that no entry in the log asks for. They run beside the loop.
@@ -29,7 +29,7 @@ func (l *loop) chores() map[string]func(context.Context) error {
 		jobUpkeep: func(ctx context.Context) error {
 			return l.View.Upkeep(ctx, func(rows []sinks.Row) error { return l.resyncer.Check(ctx, rows) })
 		},
-		jobToDo: func(ctx context.Context) error {
+		jobReminders: func(ctx context.Context) error {
 			if err := l.doDue(ctx); err != nil || time.Since(countedAt) < countInterval {
 				return err
 			}
@@ -59,7 +59,7 @@ func (l *loop) doDue(ctx context.Context) error {
 	ours := func(row *sinks.Row) bool { return peers.holds(l.shape.Token(row)) }
 	for now := time.Now().Unix(); l.reminded.Load() < now; {
 		after := l.reminded.Load()
-		through := min(now, after+int64(toDoStep/time.Second))
+		through := min(now, after+int64(reminderStep/time.Second))
 		if err := l.resyncer.DoDue(ctx, after, through, ours); err != nil {
 			return err
 		}

@@ -32,12 +32,12 @@ const (
 
 // The jobs that report to a Feed. It shows the failure of the first by name.
 const (
-	jobDelivery = "delivery"
-	jobHealing  = "healing"
-	jobLetters  = "keeping dead letters"
-	jobReceipts = "receipts"
-	jobToDo     = "to-do list"
-	jobUpkeep   = "upkeep"
+	jobDelivery  = "delivery"
+	jobHealing   = "healing"
+	jobLetters   = "keeping dead letters"
+	jobReceipts  = "receipts"
+	jobReminders = "to-do list"
+	jobUpkeep    = "upkeep"
 )
 
 // loop reads the log, writes the view and saves the cursor, in turn.
@@ -98,7 +98,7 @@ func (f *Feed) Run(ctx context.Context, job Job, started func()) error {
 		return err
 	}
 	started()
-	defer f.forget(jobDelivery, jobHealing, jobReceipts, jobToDo, jobUpkeep)
+	defer f.forget(jobDelivery, jobHealing, jobReceipts, jobReminders, jobUpkeep)
 
 	choring, endChores := context.WithCancel(ctx)
 	var chores sync.WaitGroup

@@ -36,7 +36,7 @@ func (e *Env) records() cql.Table {
 
 // SharedTables returns the tables that this package keeps in the source's keyspace.
 func (e *Env) SharedTables() []cql.Table {
-	return []cql.Table{e.records(), e.todoTable(), e.progressTable()}
+	return []cql.Table{e.records(), e.remindersTable(), e.progressTable()}
 }
 
 // ReadRecord returns nil for a view that init has not set up.

@@ -30,6 +30,16 @@ func startBed(t *testing.T, options rig.BedOptions) *rig.Bed {
 	return bed
 }
 
+func newSet(t *testing.T) *servers.Set {
+	t.Helper()
+	_, err := rig.Binary()
+	require.NoError(t, err)
+	set, err := servers.NewSet()
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, set.Close()) })
+	return set
+}
+
 func proxyTo(t *testing.T, set *servers.Set, address string) *servers.Proxy {
 	t.Helper()
 	proxy, err := set.Proxy(address)

@@ -1,4 +1,4 @@
-//go:build servers && sites
+//go:build servers && long
 
 package history
 

@@ -16,8 +16,8 @@ import (
 // ever deleted from it: each daemon remembers the time it has come to, and
 // entries expire.
 const (
-	todoSliceSeconds = 600
-	todoLifeSeconds  = 30 * 24 * 3600
+	reminderSliceSeconds = 600
+	reminderLifeSeconds  = 30 * 24 * 3600
 )
 
 // Reminder asks for a resync of a row's subject at a later time.
@@ -29,8 +29,8 @@ type Reminder struct {
 	Everywhere bool
 }
 
-func (e *Env) todoTable() cql.Table {
-	return Shared(e.Source.Table.Keyspace, "todo",
+func (e *Env) remindersTable() cql.Table {
+	return Shared(e.Source.Table.Keyspace, "reminders",
 		cql.Column("name", "text", schema.PartitionKey),
 		cql.Column("slice", "bigint", schema.PartitionKey),
 		cql.Column("due", "bigint", schema.Clustering),
@@ -42,7 +42,7 @@ func (e *Env) todoTable() cql.Table {
 
 // Remind adds reminders to the to-do list.
 func (r *Resyncer) Remind(ctx context.Context, reminders []Reminder) error {
-	table := r.env.todoTable()
+	table := r.env.remindersTable()
 	insert := table.Insert()
 	// An entry must be there before its second begins, or the daemons may have passed it.
 	for margin := int64(2); len(reminders) > 0; margin *= 2 {
@@ -50,17 +50,17 @@ func (r *Resyncer) Remind(ctx context.Context, reminders []Reminder) error {
 		for i := range reminders {
 			reminders[i].Due = max(reminders[i].Due, now.Unix()+margin)
 		}
-		partitions := cql.GroupBy(reminders, func(reminder Reminder) int64 { return reminder.Due / todoSliceSeconds })
+		partitions := cql.GroupBy(reminders, func(reminder Reminder) int64 { return reminder.Due / reminderSliceSeconds })
 		err := cql.Write(ctx, r.env.Session, partitions, func(b *cql.Batch, reminder Reminder) {
 			b.Add(insert)
 			b.Text(r.env.View.Name)
-			b.BigInt(reminder.Due / todoSliceSeconds)
+			b.BigInt(reminder.Due / reminderSliceSeconds)
 			b.BigInt(reminder.Due)
 			b.Value(r.shape.Subject(&reminder.Row))
 			b.Value(cql.Boolean(reminder.Everywhere))
 			b.Value(r.shape.Key(&reminder.Row))
 			b.BigInt(now.UnixMicro())
-			b.TTL(Until(reminder.Due + todoLifeSeconds))
+			b.TTL(Until(reminder.Due + reminderLifeSeconds))
 		})
 		if err != nil {
 			return fmt.Errorf("write %s: %w", table, err)
@@ -74,7 +74,7 @@ func (r *Resyncer) Remind(ctx context.Context, reminders []Reminder) error {
 // DoDue resyncs the reminders due after one Unix time, through another, for the rows that are ours.
 func (r *Resyncer) DoDue(ctx context.Context, after, through int64, ours func(*sinks.Row) bool) error {
 	batches := r.batches(ctx, r.settleWork)
-	err := r.readTodo(ctx, "everywhere, source_key", after, through, func(values [][]byte) error {
+	err := r.readReminders(ctx, "everywhere, source_key", after, through, func(values [][]byte) error {
 		if row := r.shape.SavedKey(slices.Clone(values[1])); ours(&row) {
 			t := batches.work.task(&row)
 			t.everywhere = t.everywhere || values[0][0] != 0
@@ -89,17 +89,17 @@ func (r *Resyncer) DoDue(ctx context.Context, after, through int64, ours func(*s
 
 // CountDue counts the reminders due after one Unix time, through another.
 func (r *Resyncer) CountDue(ctx context.Context, after, through int64) (count int64, err error) {
-	err = r.readTodo(ctx, "COUNT(*)", after, through, func(values [][]byte) error {
+	err = r.readReminders(ctx, "COUNT(*)", after, through, func(values [][]byte) error {
 		count += cql.Integer(values[0])
 		return nil
 	})
 	return count, err
 }
 
-func (r *Resyncer) readTodo(ctx context.Context, columns string, after, through int64, visit func([][]byte) error) error {
-	text := fmt.Sprintf("SELECT %s FROM %s WHERE name = ? AND slice = ? AND due > ? AND due <= ?", columns, r.env.todoTable())
-	after = max(after, through-todoLifeSeconds)
-	for slice := (after + 1) / todoSliceSeconds; after < through && slice <= through/todoSliceSeconds; slice++ {
+func (r *Resyncer) readReminders(ctx context.Context, columns string, after, through int64, visit func([][]byte) error) error {
+	text := fmt.Sprintf("SELECT %s FROM %s WHERE name = ? AND slice = ? AND due > ? AND due <= ?", columns, r.env.remindersTable())
+	after = max(after, through-reminderLifeSeconds)
+	for slice := (after + 1) / reminderSliceSeconds; after < through && slice <= through/reminderSliceSeconds; slice++ {
 		args := append(r.env.nameArg(), cql.BigInt(slice), cql.BigInt(after), cql.BigInt(through))
 		if err := r.env.Session.Select(ctx, cql.Query{Text: text, Args: args}, visit); err != nil {
 			return err
