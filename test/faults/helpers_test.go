@@ -22,14 +22,6 @@ var seed = flag.Uint64("seed", 1, "the seed of the writes and the faults")
 // maxMemory is the daemon's promised peak, whatever the backlog.
 const maxMemory = 100 << 20
 
-func startBed(t *testing.T, options rig.BedOptions) *rig.Bed {
-	t.Helper()
-	bed, err := rig.StartBed(t.Context(), options)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, bed.Set.Close()) })
-	return bed
-}
-
 func newSet(t *testing.T) *servers.Set {
 	t.Helper()
 	_, err := rig.Binary()

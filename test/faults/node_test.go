@@ -34,7 +34,7 @@ type tightNode struct {
 }
 
 func TestTightNode(t *testing.T) {
-	bed := startBed(t, rig.BedOptions{Cassandra: servers.CassandraOptions{Restartable: true, YAML: map[string]any{
+	bed := rig.MustStartBed(t, rig.BedOptions{Cassandra: servers.CassandraOptions{Restartable: true, YAML: map[string]any{
 		"commitlog_segment_size": "1MiB", "cdc_total_space": fmt.Sprint(totalSpace>>20, "MiB"),
 	}}})
 	n := &tightNode{Bed: bed, app: newApp(t, bed.Session, fleet.OneReplica, 500), search: proxyTo(t, bed.Set, bed.Search.Address)}

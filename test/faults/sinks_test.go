@@ -30,7 +30,7 @@ import (
 )
 
 func TestSinksAndState(t *testing.T) {
-	bed := startBed(t, rig.BedOptions{})
+	bed := rig.MustStartBed(t, rig.BedOptions{})
 	for name, test := range map[string]func(*testing.T, *rig.Bed){
 		"index blocked":     indexBlocked,
 		"throttled":         throttled,

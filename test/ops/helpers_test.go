@@ -114,14 +114,6 @@ func pinger(t *testing.T, bed *rig.Bed, keyspace string) func(n int) {
 	}
 }
 
-func startBed(t *testing.T, options rig.BedOptions) *rig.Bed {
-	t.Helper()
-	bed, err := rig.StartBed(t.Context(), options)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, bed.Set.Close()) })
-	return bed
-}
-
 // inParallel runs tests that share a bed, and returns when all have ended.
 func inParallel(t *testing.T, bed *rig.Bed, tests map[string]func(*testing.T, *rig.Bed)) {
 	t.Run("with", func(t *testing.T) {

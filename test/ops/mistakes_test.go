@@ -19,7 +19,7 @@ import (
 )
 
 func TestStockNode(t *testing.T) {
-	bed := startBed(t, rig.BedOptions{Cassandra: servers.CassandraOptions{Restartable: true, YAML: map[string]any{"cdc_enabled": false}}})
+	bed := rig.MustStartBed(t, rig.BedOptions{Cassandra: servers.CassandraOptions{Restartable: true, YAML: map[string]any{"cdc_enabled": false}}})
 	require.True(t, t.Run("cdc_enabled off", func(t *testing.T) { cdcDisabled(t, bed) }))
 	inParallel(t, bed, map[string]func(*testing.T, *rig.Bed){
 		"cdc off on the source":     cdcOffOnSource,

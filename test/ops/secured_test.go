@@ -46,7 +46,7 @@ func documented(t *testing.T, heading, language string) string {
 func TestSecuredServers(t *testing.T) {
 	// The rig's oracle loads the config too, and t.Setenv forbids parallel subtests.
 	require.NoError(t, os.Setenv("ROLE_PASSWORD", rolePassword))
-	bed := startBed(t, rig.BedOptions{
+	bed := rig.MustStartBed(t, rig.BedOptions{
 		Cassandra: servers.CassandraOptions{Auth: true, ClientCerts: true, YAML: map[string]any{"permissions_validity": "0ms"}},
 		Elasticsearch: servers.ElasticsearchOptions{Version: servers.Elasticsearch9, Secure: true, Accounts: []servers.Account{
 			{Name: "geotail", Password: searchPassword, Role: documented(t, "Elasticsearch privileges", "json")},

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/geotail/geotail/internal/status"
@@ -26,6 +27,15 @@ func Main(m *testing.M, bed **Bed, options BedOptions) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// MustStartBed is StartBed for one test.
+func MustStartBed(t testing.TB, options BedOptions) *Bed {
+	t.Helper()
+	bed, err := StartBed(t.Context(), options)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, bed.Set.Close()) })
+	return bed
 }
 
 var (
